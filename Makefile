@@ -1,0 +1,24 @@
+# For a machine without ROS. On a robot, see docs/install.md.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test lint
+
+setup: .venv/.ready
+
+.venv/.ready: setup.py
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install torch==2.13.0
+	$(BIN)/python -m pip install -e '.[ros,demo,train,test,dev]'
+	touch $@
+
+demo: setup
+	$(BIN)/rsa-depth demo
+
+test: setup
+	$(BIN)/python -m pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
