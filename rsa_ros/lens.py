@@ -1,0 +1,70 @@
+"""The network knows pinhole pictures only, so a distorting lens is undone before it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from rsa_ros.camera import Camera
+from rsa_ros.errors import InputError
+from rsa_ros.grid import Grid
+from rsa_ros.sampling import remap
+
+_MAX_SLOPE = 1.75  # The pinhole view is at most 120 degrees wide and high.
+_NEGLIGIBLE = 0.02  # Of the focal length: no pixel moves further than about a degree.
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The pinhole picture that the network is shown."""
+
+    grid: Grid
+    focal: float  # In the network's pixels.
+    source_places: np.ndarray | None = None  # From 0 to 1, for each of the network's pixels.
+    source_cells: np.ndarray | None = None  # The pinhole's cell for each cell of the camera's view.
+
+    def straighten(self, rgb: np.ndarray) -> np.ndarray:
+        if self.source_places is None:
+            return rgb
+        # A lens squeezes the middle or the rim; either way twice the network's pixels are enough.
+        size = tuple(2 * side for side in self.grid.size)
+        pixels = self.source_places * np.array(size, np.float32) - np.float32(0.5)
+        rgb = cv2.blur(cv2.resize(rgb, size), (3, 3))
+        return remap(rgb, pixels)
+
+    def bend(self, maps: np.ndarray) -> np.ndarray:
+        """The network's maps, aligned with the camera's own pixels."""
+        if self.source_cells is None:
+            return maps
+        bent = np.stack([remap(plane, self.source_cells) for plane in maps])
+        bent[0, self.source_cells[..., 0] < -1] = -1
+        return bent
+
+
+@lru_cache(maxsize=4)
+def pinhole_view(camera: Camera, tokens: int) -> View:
+    grid = Grid.fit(camera.width / camera.fx / (camera.height / camera.fy), tokens)
+    rays = camera.rays(*grid.map_size)
+    ideal = Camera(camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy)
+    if np.abs(rays - ideal.rays(*grid.map_size)).max() < _NEGLIGIBLE:
+        return View(grid, camera.focal_at(*grid.size))
+    if np.isfinite(rays[0]).mean() < 0.2:
+        raise InputError("the lens's distortion coefficients cannot be undone; calibrate it again")
+
+    low = np.maximum(np.nanmin(rays, (1, 2)), -_MAX_SLOPE)
+    span = np.minimum(np.nanmax(rays, (1, 2)), _MAX_SLOPE) - low
+    grid = Grid.fit(span[0] / span[1], tokens)
+    focal = grid.size / span
+    pinhole = Camera(*grid.size, *focal.tolist(), *(-low * focal - 0.5).tolist())
+    x, y = pinhole.rays().reshape(2, -1)
+    pixels = camera.distort(np.column_stack([x, y]))
+    places = ((pixels + 0.5) / camera.size).reshape(*grid.size[::-1], 2)
+    across = (camera.rays(*grid.map_size).transpose(1, 2, 0) - low) / span
+    cells = across * grid.map_size - 0.5
+    cells[~(np.abs(across - 0.5) < 0.505).all(2)] = -9
+    return View(
+        grid, pinhole.focal_at(*grid.size), places.astype(np.float32), cells.astype(np.float32)
+    )

@@ -1,0 +1,51 @@
+"""What the network made of one picture, before it has a size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from rsa_ros.camera import Camera
+from rsa_ros.scale import tracking
+from rsa_ros.scale.opinion import Opinion
+
+_TRACKING_PIXELS = 320 * 240
+
+
+@dataclass(frozen=True, eq=False)
+class Percept:
+    rgb: np.ndarray  # The camera's whole view, perhaps at a lower resolution.
+    camera: Camera
+    maps: np.ndarray  # r, expected error and sky, over the same view; r < 0 where unseen.
+    opinion: Opinion
+
+    @property
+    def rays(self) -> np.ndarray:
+        """The rays of the maps' cells."""
+        return self.camera.rays(self.maps.shape[2], self.maps.shape[1])
+
+    @cached_property
+    def solid(self) -> np.ndarray:
+        """r, with NaN for sky and unseen cells."""
+        relative, _, sky = self.maps
+        return np.where((relative < 0) | (sky > 0.5), np.float32("nan"), relative)
+
+    @cached_property
+    def grey(self) -> np.ndarray:
+        """A small picture to track features in."""
+        height, width = self.rgb.shape[:2]
+        shrink = min(1.0, (_TRACKING_PIXELS / (width * height)) ** 0.5)
+        size = round(width * shrink), round(height * shrink)
+        return cv2.cvtColor(cv2.resize(self.rgb, size), cv2.COLOR_RGB2GRAY)
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        """The best features of `grey` first."""
+        return tracking.corners(self.grey, 150)
+
+    def relative_at(self, width: int, height: int) -> np.ndarray:
+        """`solid` at another size."""
+        return cv2.resize(self.solid, (width, height))

@@ -1,0 +1,103 @@
+"""Scale over time. Only corrections are filtered: never the view's own numbers, or pixels."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rsa_ros.percept import Percept
+from rsa_ros.sampling import sample
+from rsa_ros.scale import tracking
+from rsa_ros.scale.odometry import Odometry
+from rsa_ros.scale.opinion import Opinion, log_depth
+from rsa_ros.scale.senses import Senses
+
+_LONGEST_GAP = 5.0  # Seconds between frames; after that, nothing carries over.
+_MEMORY = 10.0  # Seconds for which a silent source's correction lasts.
+_FADING = 0.08  # Its sigma grows by this much in one second, and as the root of the time.
+_NEW_SCENE = 0.35  # A jump of the image's log scale that is no flicker.
+
+
+@dataclass(frozen=True, eq=False)
+class _Lesson:
+    correction: np.ndarray  # A source's mean less the image's.
+    information: np.ndarray
+    stamp: float
+
+
+class History:
+    def __init__(self) -> None:
+        self._stamp = -math.inf
+        self._gain = 1.0
+        self._forget()
+
+    def _forget(self) -> None:
+        self._last: Percept | None = None
+        self._correction = 0.0
+        self._lessons: dict[str, _Lesson] = {}
+        self._odometry = Odometry()
+
+    def advance(self, percept: Percept, senses: Senses, smoothing: float) -> Opinion:
+        """The image's opinion, less the part of its change that the scene does not show."""
+        assert senses.stamp is not None
+        elapsed, self._stamp = senses.stamp - self._stamp, senses.stamp
+        if not 0 < elapsed < _LONGEST_GAP or (self._last and self._last.camera != percept.camera):
+            self._forget()
+        self._gain = 1 - math.exp(-abs(elapsed) / smoothing) if smoothing else 1.0
+        growth = _growth(self._last, percept) if self._last and self._gain < 0.9 else None
+        if growth is None or abs(self._correction - growth) > _NEW_SCENE:
+            self._correction = 0.0
+        else:
+            self._correction = (1 - self._gain) * (self._correction - growth)
+        self._last = percept
+        if smoothing:
+            _ = percept.grey  # Taken now: the caller may draw its next frame over `rgb`.
+        image = percept.opinion
+        return Opinion(image.mean + np.array([self._correction, 0]), image.information)
+
+    def odometry(
+        self, percept: Percept, belief: Opinion, pose: np.ndarray | None
+    ) -> Opinion | None:
+        return None if pose is None else self._odometry.opinion(percept, belief, pose)
+
+    def remember(self, image: Opinion, fresh: dict[str, Opinion]) -> dict[str, Opinion]:
+        """Steady each source against the image, and speak for those that have gone quiet."""
+        opinions = {}
+        for name, opinion in fresh.items():
+            correction, information = opinion.mean - image.mean, opinion.information
+            if (old := self._lessons.get(name)) and self._stamp - old.stamp < 1:
+                gap = correction - old.correction
+                if gap @ np.linalg.solve(_covariance(old) + np.linalg.inv(information), gap) < 9:
+                    before, now = (1 - self._gain) * old.information, self._gain * information
+                    information = before + now
+                    correction = old.correction + np.linalg.solve(information, now @ gap)
+            self._lessons[name] = _Lesson(correction, information, self._stamp)
+        for name, lesson in self._lessons.items():
+            if (age := self._stamp - lesson.stamp) < _MEMORY:
+                covariance = _covariance(lesson) + np.diag([1.0, 25.0]) * _FADING**2 * age
+                opinions[name] = Opinion(image.mean + lesson.correction, np.linalg.inv(covariance))
+        return opinions
+
+
+def _covariance(lesson: _Lesson) -> np.ndarray:
+    return np.linalg.inv(lesson.information)
+
+
+def _growth(before: Percept, after: Percept) -> float | None:
+    """The log of how much larger the image's opinion makes the same things now.
+
+    Distances between points do not change however the camera moves.
+    """
+    now, then = tracking.follow(after.grey, before.grey, after.corners[:80])
+    lengths = []
+    for percept, pixels in ((before, then), (after, now)):
+        places = tracking.places(pixels, percept.grey)
+        depth = np.exp(log_depth(percept.opinion.mean, sample(percept.solid, places)))
+        points = (percept.camera.rays_at(places) * depth[:, None]).astype(np.float32)
+        lengths.append(sum((axis - axis[:, None]) ** 2 for axis in points.T))
+    with np.errstate(all="ignore"):
+        ratios = np.ravel(lengths[1] / lengths[0])
+    ratios = ratios[np.isfinite(ratios) & (ratios > 0)]
+    return math.log(np.median(ratios)) / 2 if len(ratios) > 150 else None

@@ -1,0 +1,69 @@
+"""Scale from a sentence: RSA."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rsa_ros.runtime.openvino_runner import OpenVinoRunner
+from rsa_ros.scale.opinion import Opinion
+
+TOKENS = 64
+MAX_CHARACTERS = 1000  # More than TOKENS can hold; the rest is never looked at.
+_SENTENCES_KEPT = 1024
+
+
+def tidy(sentence: str) -> str:
+    return " ".join(sentence[:MAX_CHARACTERS].encode(errors="replace").decode().split())
+
+
+def open_tokenizer(folder: Path) -> Any:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.enable_truncation(TOKENS)
+    tokenizer.enable_padding(length=TOKENS)
+    return tokenizer
+
+
+def tokenize(tokenizer: Any, sentences: Sequence[str]) -> dict[str, np.ndarray]:
+    encoded = [tokenizer.encode(sentence) for sentence in sentences]
+    return {
+        "tokens": np.array([one.ids for one in encoded], np.int64),
+        "mask": np.array([one.attention_mask for one in encoded], np.float32),
+    }
+
+
+class TextSource:
+    """The encoder is loaded with the first sentence; a repeated sentence is a look-up."""
+
+    def __init__(self, graphs: Callable[[], Path], key: object) -> None:
+        self._graphs, self._key = graphs, key
+        self._loaded: tuple[Any, OpenVinoRunner] | None = None
+        self._lock = threading.Lock()
+        self._remembered = lru_cache(_SENTENCES_KEPT)(self._read)
+
+    def __call__(self, sentence: str) -> Opinion | None:
+        """None for a sentence that describes no scene."""
+        sentence = tidy(sentence)
+        return self._remembered(sentence) if sentence else None
+
+    def load(self) -> tuple[Any, OpenVinoRunner]:
+        with self._lock:
+            if self._loaded is None:
+                # One thread: a new sentence must not take the frames' cores.
+                runner, _ = OpenVinoRunner.from_cache(
+                    (self._key, "text"), lambda: self._graphs() / "text.onnx", "f32", threads=1
+                )
+                self._loaded = open_tokenizer(self._graphs()), runner
+            return self._loaded
+
+    def _read(self, sentence: str) -> Opinion | None:
+        tokenizer, runner = self.load()
+        (answer,) = runner(**tokenize(tokenizer, [sentence]))
+        return Opinion.of(answer[:2], np.exp(answer[2:4])) if answer[4] > 0 else None
