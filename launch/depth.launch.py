@@ -1,0 +1,58 @@
+"""Starts the depth node, and on request a bag player and RViz."""
+
+import os
+from pathlib import Path
+
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from launch import LaunchDescription
+from rsa_ros.ros.launching import ARGUMENTS, plan
+
+
+def _actions(context):
+    chosen = plan({name: context.launch_configurations[name] for name in ARGUMENTS}, os.environ)
+    shared = {
+        "output": "screen",
+        "additional_env": chosen.environment,
+        "namespace": chosen.namespace,
+    }
+    # Typed, or launch would read a sentence such as "kitchen: small" as YAML.
+    values = {
+        name: ParameterValue(value, value_type=type(value))
+        for name, value in chosen.parameters.items()
+    }
+    node = Node(
+        package="rsa_ros",
+        executable="depth_node",
+        parameters=[Path(chosen.params_file), values],
+        remappings=chosen.remappings,
+        on_exit=Shutdown(),
+        **shared,
+    )
+    actions = [node]
+    if chosen.player:
+        actions.append(
+            Node(package="rsa_ros", executable="play_bag", arguments=chosen.player, **shared)
+        )
+    if chosen.rviz:
+        clock = {"use_sim_time": chosen.parameters.get("use_sim_time", False)}
+        actions.append(
+            Node(
+                package="rviz2",
+                executable="rviz2",
+                arguments=chosen.rviz,
+                parameters=[clock],
+                **shared,
+            )
+        )
+    return actions
+
+
+def generate_launch_description():
+    arguments = [
+        DeclareLaunchArgument(name, default_value=default, description=description)
+        for name, (default, description) in ARGUMENTS.items()
+    ]
+    return LaunchDescription([*arguments, OpaqueFunction(function=_actions)])
