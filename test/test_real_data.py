@@ -1,0 +1,43 @@
+"""The shipped model on the data that RSA_DATA names."""
+
+import json
+
+import pytest
+
+from rsa_ros.bags.reader import Bag
+from rsa_ros.cli.main import main
+
+pytestmark = pytest.mark.data
+
+
+def evaluate(tmp_path, path, *options):
+    assert (
+        main(["eval", str(path), "--preset", "fast", "--json", str(tmp_path / "s.json"), *options])
+        == 0
+    )
+    return json.loads((tmp_path / "s.json").read_text())
+
+
+def test_nyu_and_kitti(data, tmp_path):
+    sets = evaluate(tmp_path, data / "frames", "--dataset", "nyu", "--dataset", "kitti")["sets"]
+    nyu, kitti = sets["nyu"]["methods"], sets["kitti"]["methods"]
+    assert nyu["all"]["delta1"] >= 0.85 and kitti["all"]["delta1"] >= 0.75
+    assert (
+        nyu["text"]["abs_rel"] < nyu["global"]["abs_rel"]
+        and nyu["text"]["delta1"] > nyu["global"]["delta1"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "frames"), [("desk", 120), ("cabinet", 58), ("street", 60), ("marker.bag", 1)]
+)
+def test_each_bag_replays_with_no_option(data, tmp_path, name, frames):
+    assert main(["replay", str(data / "bags" / name), "--out", str(tmp_path / "out")]) == 0
+    with Bag(tmp_path / "out") as bag:
+        assert bag.counts["/metric_depth"] == bag.counts["/metric_depth/points"] == frames
+
+
+@pytest.mark.parametrize(("name", "frames"), [("desk", 60), ("cabinet", 58), ("street", 60)])
+def test_each_bag_evaluates_with_no_option(data, tmp_path, name, frames):
+    summary = evaluate(tmp_path, data / "bags" / name)
+    assert summary["frames"] == frames and summary["methods"]["all"]["delta1"] > 0.6
