@@ -23,10 +23,11 @@ from rsa_ros.runtime.check import OUTPUTS
 from rsa_ros.runtime.exports import Exports
 from rsa_ros.scale.floor import floor_opinion
 from rsa_ros.scale.history import History
+from rsa_ros.scale.image import image_opinion
 from rsa_ros.scale.opinion import Opinion, Verdict, combine
 from rsa_ros.scale.points import points_opinion
 from rsa_ros.scale.senses import Senses
-from rsa_ros.scale.text import TextSource
+from rsa_ros.scale.text import TextSource, text_opinion
 from rsa_ros.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -90,7 +91,7 @@ class DepthEstimator:
         """Run the network: the costly half of a frame."""
         view = pinhole_view(camera, PRESET_TOKENS[self.preset])
         maps, (mean, sigma) = self.backend.encode(view.straighten(rgb), view.grid)
-        opinion = Opinion.of(mean + np.array([math.log(view.focal), 0]), sigma)
+        opinion = image_opinion(mean, sigma, view.focal, view.grid)
         return Percept(rgb, camera, view.bend(maps), opinion)
 
     def resolve(self, percept: Percept, said: Opinion | None, senses: Senses) -> Result:
@@ -119,8 +120,7 @@ class DepthEstimator:
         image = percept.opinion
         if history:
             image = history.advance(percept, senses, self.settings.smoothing)
-        # Both heads learnt the same prior, which must count once.
-        opinions = {"image": image, "text": said and said.without(self.prior)}
+        opinions = {"image": image, "text": text_opinion(said, self.prior, image)}
         belief = combine(_present(opinions)).estimate
         measured = {
             "floor": None if senses.floor is None else floor_opinion(percept, belief, senses.floor),

@@ -73,7 +73,5 @@ class Result:
             limits.max_pixel_error,
             1 + 2 * _STEEPEST / camera.focal_at(maps.shape[2], maps.shape[1]),
         ]
-        run = self._backend.projector(output)
-        return run(
-            maps=maps, numbers=np.array(numbers, np.float32), rays=camera.rays(width, height)
-        )[0]
+        view = camera, (width, height)
+        return self._backend.project(output, maps, np.array(numbers, np.float32), *view)

@@ -70,7 +70,7 @@ class Settings:
         live=True,
     )
     max_scale_error: float = _setting(
-        0.6,
+        0.75,
         "depth",
         "Output is withheld when one standard deviation of the log scale is larger.",
         limits=(0.01, 5.0),

@@ -327,11 +327,12 @@ def test_large_frames_arrive_from_a_camera_with_default_buffers(tmp_path):
 
 def test_the_demo_and_the_benchmark(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path), "--backend", "cpu"]) == 0
-    assert "AbsRel 0." in capsys.readouterr().out
+    row = next(line for line in capsys.readouterr().out.splitlines() if "camera's mount" in line)
+    assert float(row.split()[-3]) < 0.25  # AbsRel.
     assert (tmp_path / "cloud.ply").stat().st_size > 10**5 < (tmp_path / "depth.png").stat().st_size
     assert (
         main(["bench", "--rounds", "1", "--backend", "cpu", "--json", str(tmp_path / "b.json")])
         == 0
     )
     figures = json.loads((tmp_path / "b.json").read_text())["sizes"]["640x480"]
-    assert figures["speedup"]["peer recipe"] > 0 and len(figures["times_ms"]) == 8
+    assert figures["speedup"]["peer recipe"] > 0 and len(figures["times_ms"]) == 9

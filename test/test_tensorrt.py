@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import uuid
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +13,7 @@ import pytest
 
 from rsa_ros import DepthEstimator
 from rsa_ros.errors import BackendError
+from rsa_ros.evaluation.peer import peer_engine
 from rsa_ros.grid import Grid
 from rsa_ros.runtime import tensorrt_backend
 from rsa_ros.runtime.check import OUTPUTS
@@ -103,10 +105,9 @@ def test_the_names_that_the_stand_ins_answer_to_are_real():
     )
 
 
-def test_the_whole_backend_with_the_gpus_graphs_run_on_the_cpu(
-    estimator, exports, photo, monkeypatch
-):
-    runtime, built = fake_gpu.Runtime(), []
+def stand_in_backend(runtime, monkeypatch):
+    """Makes `tensorrt` run the GPU's graphs on the CPU. Returns the list of graphs built."""
+    built = []
 
     def load(plan):
         path = Path(plan.decode())
@@ -114,7 +115,7 @@ def test_the_whole_backend_with_the_gpus_graphs_run_on_the_cpu(
         types = {"image": "u1", "maps": "f4", "opinion": "f4"} if path.stem == "encode" else types
         return fake_gpu.Engine(runtime, OpenVinoRunner.compile(path, "f32", 0), types)
 
-    trt = SimpleNamespace(**vars(TRT), __version__=f"10.3.{id(runtime)}")
+    trt = SimpleNamespace(**vars(TRT), __version__=f"10.3.{uuid.uuid4()}")
     trt.Runtime = lambda logger: SimpleNamespace(deserialize_cuda_engine=load)
     monkeypatch.setitem(sys.modules, "tensorrt", trt)
     monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", runtime)
@@ -122,8 +123,17 @@ def test_the_whole_backend_with_the_gpus_graphs_run_on_the_cpu(
     monkeypatch.setattr(
         tensorrt_backend, "build_engine", lambda trt, path: built.append(path) or bytes(path)
     )
+    return built
+
+
+def test_the_whole_backend_against_the_stand_in(estimator, photo, monkeypatch):
+    built = stand_in_backend(fake_gpu.Runtime(), monkeypatch)
     for _ in range(2):
         on_device = DepthEstimator(backend="tensorrt", preset="fast")
         result = on_device(*photo)
         assert np.abs(result.depth / estimator(*photo).depth - 1).mean() < 0.04
     assert len(built) == 2 and on_device.backend.precision == "half"
+
+
+def test_the_benchmarks_tensorrt_peer_builds():
+    assert len(peer_engine(pytest.importorskip("tensorrt_rtx"), (84, 56))) > 40e6

@@ -167,6 +167,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="WxH",
         help="640x480; may be repeated",
     )
+    add("--picture", type=Path, help="time this picture in place of a rendered room")
     add("--rounds", type=int, default=8, help="turns that each contender takes (8)")
     add("--live", action="store_true", help="also time the node from another process")
     add("--json", type=Path, metavar="FILE", help="write the figures")
@@ -198,6 +199,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("rsa_ros").setLevel(logging.INFO)
     try:
+        import_module("rsa_ros.tuning").tune_process()
         return import_module(f"rsa_ros.cli.{options.command}").run(options) or 0
     except (RsaError, OSError) as error:
         print(f"rsa-depth: {error}", file=sys.stderr)

@@ -23,7 +23,7 @@ from rsa_ros.runtime.check import OUTPUTS, probe_picture, project_probe
 from rsa_ros.scale.text import TOKENS
 
 
-def _write(
+def write_onnx(
     graph: nn.Module,
     path: Path,
     inputs: dict[str, np.ndarray],
@@ -58,7 +58,7 @@ def export_encode(
     inputs = {"image": probe_picture(shape, resize)}
     np.savez(folder / "encode.npz", *_answers(Encode(model, shape, "fp32", resize), inputs))
     graph, free = Encode(model, shape, precision, resize), {"image": [1, 2]} if resize else {}
-    _write(graph, folder / "encode.onnx", inputs, ["maps", "opinion"], free)
+    write_onnx(graph, folder / "encode.onnx", inputs, ["maps", "opinion"], free)
 
 
 def export_common(model: ModelFolder, folder: Path) -> None:
@@ -67,10 +67,10 @@ def export_common(model: ModelFolder, folder: Path) -> None:
         graph, inputs = Project(output), project_probe()
         np.savez(folder / f"{output}.npz", *_answers(graph, inputs))
         free = {"maps": [1, 2], "rays": [1, 2]}
-        _write(graph, folder / f"{output}.onnx", inputs, [output], free)
+        write_onnx(graph, folder / f"{output}.onnx", inputs, [output], free)
     text = Text(model)
     inputs = {"tokens": np.ones((1, TOKENS), np.int64), "mask": np.ones((1, TOKENS), np.float32)}
-    _write(text, folder / "text.onnx", inputs, ["opinion"], {})
+    write_onnx(text, folder / "text.onnx", inputs, ["opinion"], {})
     shutil.copyfile(text.folder / "tokenizer.json", folder / "tokenizer.json")
 
 

@@ -116,22 +116,20 @@ class Project(nn.Module):
         def upsample(cells: Tensor) -> Tensor:
             return F.interpolate(cells, rays.shape[1:], mode="bilinear")[0, 0]
 
-        # Flags ride on the inverse depth, so that one plane is upsampled: any share of a large
-        # negative number marks a pixel, and leaves its neighbours exact.
-        inverse = scale * relative + shift
+        # Flags ride on the values, so that one plane is upsampled: any share of a huge negative
+        # number marks a pixel, and leaves its neighbours exact.
+        depth, unseen = 1 / (scale * relative + shift), relative < 0
         if self.output == "confidence":
             within = 1 - torch.exp(-_DELTA1 / (error.square() + sigma.square() / 2).sqrt())
-            return upsample(torch.where(relative < 0, -1e6, within)).clamp(min=0)
+            return upsample(torch.where(unseen, -1e9, within)).clamp(min=0)
         if self.output == "depth":
-            inverse = upsample(torch.where(relative < 0, -1e9, torch.where(sky > 0.5, 0, inverse)))
-            depth = torch.where(inverse * near > 1, -inf, 1 / inverse)
-            return torch.where(inverse < -1e-3, nan, torch.where(inverse * far < 1, inf, depth))
-        nearest, farthest = F.max_pool2d(inverse, 3, 1, 1), -F.max_pool2d(-inverse, 3, 1, 1)
-        unsure = (
-            (nearest > max_ratio * farthest) | (error > max_error) | (sky > 0.2) | (relative < 0)
-        )
-        inverse = upsample(torch.where(unsure, -1e9, inverse))
-        depth = torch.where(inverse * far < 1, nan, 1 / inverse)
+            depth = upsample(torch.where(unseen, -1e9, torch.where(sky > 0.5, 2 * far, depth)))
+            ranged = torch.where(depth < near, -inf, torch.where(depth > far, inf, depth))
+            return torch.where(depth < 0, nan, ranged)
+        farthest, nearest = F.max_pool2d(depth, 3, 1, 1), -F.max_pool2d(-depth, 3, 1, 1)
+        unsure = (farthest > max_ratio * nearest) | (error > max_error) | (sky > 0.2)
+        depth = upsample(torch.where(unsure | unseen | (depth > far), -1e9, depth))
+        depth = torch.where(depth > 0, depth, nan)
         return torch.stack([rays[0] * depth, rays[1] * depth, depth])
 
 

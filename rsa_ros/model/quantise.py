@@ -44,4 +44,6 @@ def quantise(backbone: Backbone, ranges: Mapping[str, Tensor]) -> None:
         block, _, part = name.rpartition(".")
         layer = backbone.get_submodule(name)
         assert isinstance(layer, AdaptedLinear)
-        setattr(backbone.get_submodule(block), part, QuantisedLinear(layer, low, high, True))
+        # Only the MLP's second layer has such channels; elsewhere smoothing measured worse.
+        quantised = QuantisedLinear(layer, low, high, smooth=part == "down")
+        setattr(backbone.get_submodule(block), part, quantised)

@@ -21,6 +21,7 @@ from rsa_ros.ros import process
 from rsa_ros.ros.convert import fill, message_class
 
 log = logging.getLogger("rsa_ros")
+_TICK = 0.02  # Seconds between /clock messages.
 
 
 def _publishers(node: Any, bag: Bag) -> dict[str, Any]:
@@ -57,8 +58,13 @@ def _play() -> None:
         for record in bag.records(publishers):
             start = start or (time.monotonic(), record.time)
             due = start[0] + (record.time - start[1]) / SECOND / options.rate
-            time.sleep(max(0.0, due - time.monotonic()))
-            clock.publish(fill(Clock(), {"clock": header(record.time + skew, "")["stamp"]}))
+            while True:
+                early = max(0.0, due - time.monotonic())
+                now = record.time + skew - round(early * options.rate * SECOND)
+                clock.publish(fill(Clock(), {"clock": header(now, "")["stamp"]}))
+                if not early:
+                    break
+                time.sleep(min(early, _TICK))
             publishers[record.topic].publish(record.cdr())
         time.sleep(0.5)  # DDS is still delivering.
         log.info("the bag has ended")

@@ -13,6 +13,7 @@ from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
 from rsa_ros.errors import RsaError
+from rsa_ros.tuning import tune_process
 
 
 class _ToRos(logging.Handler):
@@ -37,6 +38,7 @@ def run(body: Callable[[], None]) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     sys.setswitchinterval(0.0005)  # A finished frame must not wait 5 ms for the interpreter.
+    tune_process()
     log = logging.getLogger("rsa_ros")
     log.addHandler(_ToRos())
     log.setLevel(logging.INFO)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rsa_ros.camera import Camera
 from rsa_ros.errors import BackendError
 from rsa_ros.grid import Grid
 from rsa_ros.runtime import check
@@ -49,6 +50,16 @@ class Backend(ABC):
 
     def encode(self, rgb: np.ndarray, grid: Grid) -> Sequence[np.ndarray]:
         return self.encoder(grid)(image=(rgb if self.on_gpu else grid.shrink(rgb))[None])
+
+    def project(
+        self,
+        output: str,
+        maps: np.ndarray,
+        numbers: np.ndarray,
+        camera: Camera,
+        size: tuple[int, int],
+    ) -> np.ndarray:
+        return self.projector(output)(maps=maps, numbers=numbers, rays=camera.rays(*size))[0]
 
     def encoder(self, grid: Grid) -> Runner:
         if grid not in self._encoders:

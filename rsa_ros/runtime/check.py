@@ -13,6 +13,7 @@ from rsa_ros.grid import Grid
 from rsa_ros.pictures import read_picture
 from rsa_ros.scale.opinion import log_depth
 
+PROBE = Path(__file__).with_name("probe.jpg")
 OUTPUTS = ("depth", "points", "confidence")
 # Mean error in log depth. Rounding stays under these; a faulty kernel is far above.
 TOLERANCE = {"fp32": 0.003, "half": 0.025, "int8": 0.08}
@@ -20,7 +21,7 @@ TOLERANCE = {"fp32": 0.003, "half": 0.025, "int8": 0.08}
 
 def probe_picture(grid: Grid, resize: bool) -> np.ndarray:
     """A rendered room, as a batch of one."""
-    rgb = read_picture(Path(__file__).with_name("probe.jpg"))
+    rgb = read_picture(PROBE)
     return (cv2.resize(rgb, (640, 480)) if resize else grid.shrink(rgb))[None]
 
 

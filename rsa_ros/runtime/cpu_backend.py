@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
+from rsa_ros.camera import Camera
 from rsa_ros.grid import Grid
 from rsa_ros.runtime.backend import Backend, Runner, read_answers
 from rsa_ros.runtime.exports import Exports
@@ -30,6 +32,24 @@ class CpuBackend(Backend):
         self._half = "bf16" if "BF16" in capabilities() else None
         has = {"int8": _has_vnni(), "half": bool(self._half), "fp32": True}
         self.precisions = tuple(name for name, present in has.items() if present)
+
+    def project(
+        self,
+        output: str,
+        maps: np.ndarray,
+        numbers: np.ndarray,
+        camera: Camera,
+        size: tuple[int, int],
+    ) -> np.ndarray:
+        if output == "points" or size[0] <= maps.shape[2]:
+            return super().project(output, maps, numbers, camera, size)
+        # OpenCV upsamples several times as fast as the graph does.
+        cells = super().project(output, maps, numbers, camera, (maps.shape[2], maps.shape[1]))
+        pixels = cv2.resize(cells, size)
+        if not np.isfinite(cells).all():  # Inf and NaN do not interpolate.
+            nearest = cv2.resize(cells, size, interpolation=cv2.INTER_NEAREST_EXACT)
+            np.copyto(pixels, nearest, where=~np.isfinite(pixels))
+        return pixels
 
     def load_encode(self, grid: Grid, precision: str) -> tuple[Runner, Sequence[np.ndarray]]:
         exported = "int8" if precision == "int8" else "fp32"

@@ -14,9 +14,10 @@ from rsa_ros.errors import BackendError
 from rsa_ros.grid import Grid
 from rsa_ros.model_folder import ModelFolder
 from rsa_ros.runtime.cache import cached
+from rsa_ros.scale.text import TOKENS
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_GRAPH_SOURCES = ("model/*.py", "grid.py", "runtime/check.py", "runtime/probe.jpg", "scale/text.py")
+_GRAPH_SOURCES = ("model/*.py", "grid.py", "runtime/check.py", "runtime/probe.jpg")
 
 
 class Exports:
@@ -24,7 +25,7 @@ class Exports:
         self.model = model
         sources = [path for pattern in _GRAPH_SOURCES for path in sorted(_PACKAGE.glob(pattern))]
         code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-        self.key = model.digest(), code
+        self.key = model.digest(), code, TOKENS
 
     @cached_property
     def common(self) -> Path:

@@ -8,16 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from rsa_ros.percept import Percept
-from rsa_ros.sampling import sample
-from rsa_ros.scale import tracking
+from rsa_ros.scale.change import scale_change
 from rsa_ros.scale.odometry import Odometry
-from rsa_ros.scale.opinion import Opinion, log_depth
+from rsa_ros.scale.opinion import Opinion
 from rsa_ros.scale.senses import Senses
 
 _LONGEST_GAP = 5.0  # Seconds between frames; after that, nothing carries over.
 _MEMORY = 10.0  # Seconds for which a silent source's correction lasts.
 _FADING = 0.08  # Its sigma grows by this much in one second, and as the root of the time.
-_NEW_SCENE = 0.35  # A jump of the image's log scale that is no flicker.
+_FLICKER = 0.7  # Of the image's sigma.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +45,11 @@ class History:
         if not 0 < elapsed < _LONGEST_GAP or (self._last and self._last.camera != percept.camera):
             self._forget()
         self._gain = 1 - math.exp(-abs(elapsed) / smoothing) if smoothing else 1.0
-        growth = _growth(self._last, percept) if self._last and self._gain < 0.9 else None
-        if growth is None or abs(self._correction - growth) > _NEW_SCENE:
-            self._correction = 0.0
-        else:
-            self._correction = (1 - self._gain) * (self._correction - growth)
+        change = scale_change(self._last, percept) if self._last and self._gain < 0.9 else None
+        correction = 0.0 if change is None else self._correction - change
+        # Flicker is a part of the image's error, so what nears that error's size is no flicker.
+        gain = max(self._gain, abs(correction / (_FLICKER * percept.opinion.sigma)) ** 3)
+        self._correction = max(0.0, 1 - gain) * correction
         self._last = percept
         if smoothing:
             _ = percept.grey  # Taken now: the caller may draw its next frame over `rgb`.
@@ -83,21 +82,3 @@ class History:
 
 def _covariance(lesson: _Lesson) -> np.ndarray:
     return np.linalg.inv(lesson.information)
-
-
-def _growth(before: Percept, after: Percept) -> float | None:
-    """The log of how much larger the image's opinion makes the same things now.
-
-    Distances between points do not change however the camera moves.
-    """
-    now, then = tracking.follow(after.grey, before.grey, after.corners[:80])
-    lengths = []
-    for percept, pixels in ((before, then), (after, now)):
-        places = tracking.places(pixels, percept.grey)
-        depth = np.exp(log_depth(percept.opinion.mean, sample(percept.solid, places)))
-        points = (percept.camera.rays_at(places) * depth[:, None]).astype(np.float32)
-        lengths.append(sum((axis - axis[:, None]) ** 2 for axis in points.T))
-    with np.errstate(all="ignore"):
-        ratios = np.ravel(lengths[1] / lengths[0])
-    ratios = ratios[np.isfinite(ratios) & (ratios > 0)]
-    return math.log(np.median(ratios)) / 2 if len(ratios) > 150 else None

@@ -90,7 +90,7 @@ def _triangulate(
     if good.sum() < max(_LEAST_POINTS, 0.3 * len(good)):
         return None
     places, parallax = places[good], parallax[good]
-    common = math.hypot(_WHEEL_ERROR, 2 * pose_error / np.median(parallax))
+    common = math.hypot(_WHEEL_ERROR, pose_error / np.median(parallax))
     noise = np.hypot(error / parallax, sample(percept.maps[1], places))
     relative, depths = sample(percept.solid, places), reach[good] / parallax
     opinion = opinion_from_depths(relative, depths, noise, places, belief, common)

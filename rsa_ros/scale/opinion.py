@@ -36,6 +36,7 @@ class Opinion:
 
     mean: np.ndarray
     information: np.ndarray
+    independence: float = 1.0  # The share of it that the other sources do not already know.
 
     @classmethod
     def of(cls, mean: ArrayLike, sigma: ArrayLike) -> Opinion:
@@ -77,16 +78,18 @@ def combine(opinions: Mapping[str, Opinion]) -> Verdict:
         return Verdict(next(iter(opinions.values())), opinions, dict.fromkeys(opinions, 1.0))
     means = np.array([opinion.mean for opinion in opinions.values()])
     information = np.array([opinion.information for opinion in opinions.values()])
-    pulls = np.einsum("sij,sj->si", information, means)
+    shares = np.array([opinion.independence for opinion in opinions.values()])
+    fresh = information * shares[:, None, None]
+    pulls = np.einsum("sij,sj->si", fresh, means)
     # Heavy tails give several optima, so start from each source's side, all at once.
     weights = np.eye(len(means)) + 0.01
     for _ in range(6):
-        total = np.einsum("cs,sij->cij", weights, information)
+        total = np.einsum("cs,sij->cij", weights, fresh)
         pairs = np.linalg.solve(total, (weights @ pulls)[..., None])[..., 0]
         gaps = pairs[:, None] - means
         squares = np.einsum("csi,sij,csj->cs", gaps, information, gaps)
         weights = np.minimum((_TAIL + 1) / (_TAIL + squares), 1)
-    best = np.log1p(squares / _TAIL).sum(1).argmin()
-    widening = max(1.0, weights[best] @ squares[best] / (2 * len(means) - 2))
+    best = (np.log1p(squares / _TAIL) @ shares).argmin()
+    widening = max(1.0, (shares * weights[best]) @ squares[best] / (2 * len(means) - 2))
     estimate = Opinion(pairs[best], total[best] / widening)
     return Verdict(estimate, opinions, dict(zip(opinions, weights[best].tolist(), strict=True)))

@@ -51,7 +51,7 @@ def observe(network: Network, entries: Sequence[Entry], views: int) -> list[Obse
     rng, observations = np.random.default_rng(0), []
     for entry in tqdm([entry for entry in entries if entry.metric], "measuring", unit="frame"):
         for number, view in enumerate(_views(entry, views, rng)):
-            known = np.flatnonzero(view.kind == MEASURED)
+            known = np.flatnonzero((view.kind == MEASURED) & (view.depth > 0))
             if len(known) < _PIXELS_KEPT:
                 continue
             seen = network(to_pixels(torch.from_numpy(view.rgb)[None]))
