@@ -90,7 +90,7 @@ def test_a_table_beside_the_floor_is_not_the_floor():
     ids=["no floor", "only a table", "a ramp, or a pitching robot"],
 )
 def test_a_false_floor_gives_no_firm_opinion(pose, believed, room):
-    percept, _ = percept_at(pose, **room)
+    percept, _ = percept_at(pose, sigma=0.45, **room)
     assert is_silent_or_wide(floor_opinion(percept, percept.opinion, believed[2]))
 
 

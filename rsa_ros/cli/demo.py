@@ -86,10 +86,10 @@ def run(options: Namespace) -> None:
     print(f"\n{camera.width}x{camera.height} at {_RATE} Hz over DDS, with the sentence {_TEXT!r}\n")
     print(as_text(rows))
     print(
-        f"\nThe true median is {np.median(truth[truth > 0]):.2f} m. The model has seen nothing like this scene,"
-    )
-    print("which is when a robot's own knowledge counts. The mount, which a robot has in TF, was")
-    print(
-        f"measured on the true floor: {mount['camera_height']:.2f} m up, {mount['camera_pitch']:.0f} degrees down."
+        f"\nThe true median is {np.median(truth[truth > 0]):.2f} m. The model has seen "
+        "nothing like this scene, which is when\na robot's own knowledge counts. The mount, "
+        f"which a robot has in TF, was measured on the\ntrue floor: "
+        f"{mount['camera_height']:.2f} m up, "
+        f"{mount['camera_pitch']:.0f} degrees down."
     )
     print(f"Wrote {picture} and {points}")

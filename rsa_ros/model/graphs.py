@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -29,12 +29,13 @@ def pretrained(name: str, beside: Path, *more_files: str) -> Path:
         return beside / name
     files = ["config.json", "model.safetensors", *more_files]
     try:
-        return Path(snapshot_download(name, allow_patterns=files))
+        paths = [hf_hub_download(name, file) for file in files]
     except Exception as error:  # The hub's client has many kinds, and changes them.
         raise BackendError(
             f"cannot download {name} ({type(error).__name__}); run `rsa-depth build` once with a "
             "network, or copy the Hugging Face cache from a machine that has"
         ) from error
+    return Path(paths[0]).parent
 
 
 def stored(model: ModelFolder, part: str) -> dict[str, Tensor]:

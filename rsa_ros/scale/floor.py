@@ -14,7 +14,9 @@ _STEP = 4  # Every fourth cell is enough.
 _TILT_ERROR = math.radians(0.7)  # Of the mount, and of a robot that pitches as it brakes.
 _LEVEL = math.cos(math.radians(17))
 _LEAST_DIP = 0.04  # Nearer the horizon, a ray says nothing.
-_LEAST_SHARE = 0.025  # Of the picture.
+_LEAST_SHARE, _AMPLE_SHARE = 0.025, 0.15  # Of the picture.
+_GLIMPSE_ERROR = 0.6
+_MOST_FARTHER = 0.4  # In log depth; a table under a camera 2 m up gives 0.47.
 
 
 def floor_opinion(percept: Percept, belief: Opinion, floor: np.ndarray) -> Opinion | None:
@@ -42,7 +44,8 @@ def floor_opinion(percept: Percept, belief: Opinion, floor: np.ndarray) -> Opini
     peaks = (votes >= np.roll(votes, 1)) & (votes >= np.roll(votes, -1))
     found = shifts[peaks & (votes > max(least, 0.25 * votes.max()))]
     # With no floor in view the lowest is a table, which would make everything much farther.
-    if not len(found) or found[0] > 0.2 + 1.5 * belief.sigma:
+    # That is the dangerous mistake, so even an unsure belief is not moved far that way.
+    if not len(found) or found[0] > min(0.2 + 1.5 * belief.sigma, _MOST_FARTHER):
         return None
     on_floor = np.abs(errors - found[0]) < 0.3
     rows, columns, depths = rows[on_floor], columns[on_floor], depths[on_floor]
@@ -53,7 +56,9 @@ def floor_opinion(percept: Percept, belief: Opinion, floor: np.ndarray) -> Opini
     tilt = _TILT_ERROR + max(0.0, slant - math.radians(4))
     noise = tilt * depths / height
     places = np.column_stack([columns, rows]) / relative.shape[::-1]
-    common = math.hypot(0.025, np.median(noise), 0.5 * max(0.0, found[0] - 0.2))
+    # A glimpse of floor behind the furniture says little about the rest of the picture.
+    glimpse = _GLIMPSE_ERROR * max(0.0, 1 - len(rows) / relative.size / _AMPLE_SHARE)
+    common = math.hypot(0.025, np.median(noise), glimpse, 0.5 * max(0.0, found[0] - 0.2))
     return measured_opinion(
         relative[rows, columns], depths, noise, shares(places), belief, found[0], common
     )

@@ -16,7 +16,7 @@ from rsa_ros.scale.opinion import Opinion
 
 TOKENS = 64
 MAX_CHARACTERS = 1000  # More than TOKENS can hold; the rest is never looked at.
-_FAMILIAR_SIGMA = 0.08  # The image's scale error on unseen scenes like its training data.
+_FAMILIAR_SIGMA = 0.2  # Below this, sentences did more harm than good on scenes set aside.
 _SENTENCES_KEPT = 1024
 
 
@@ -28,11 +28,11 @@ def text_opinion(said: Opinion | None, prior: Opinion, image: Opinion) -> Opinio
     """What a sentence adds to the picture.
 
     Both heads learnt the same prior, which must count once. And in a familiar picture the image's
-    head has already seen the kind of place: a sentence is news only as far as the picture is strange.
+    head has already seen the kind of place: a sentence is news as far as the picture is strange.
     """
     added = said.without(prior) if said else None
     strangeness = 1 - (_FAMILIAR_SIGMA / image.sigma) ** 2
-    return replace(added, independence=max(0.1, strangeness)) if added else None
+    return replace(added, independence=max(0.05, strangeness)) if added else None
 
 
 def open_tokenizer(folder: Path) -> Any:
