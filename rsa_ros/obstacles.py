@@ -109,7 +109,8 @@ def laser_scan(result: Result, floor: np.ndarray, settings: Settings) -> Scan:
     low = ground.directions[2] * reach <= (settings.scan_max_height - floor[3]) * np.hypot(
         *ground.directions[:2]
     )
-    passed = np.bincount(beams[low & (ground.ranges >= reach)], minlength=count) > 0
+    beyond = (ground.ranges >= reach) & np.isfinite(ground.ranges)  # Sky this low may be a wall.
+    passed = np.bincount(beams[low & beyond], minlength=count) > 0
     # A thin pole is all edge: not sure enough to mark, and certainly not free.
     suspected = _nearest(beams[unsure], ground.ranges[unsure], count) < 0.75 * np.minimum(
         ranges, reach

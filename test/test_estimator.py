@@ -56,6 +56,12 @@ def test_portrait(estimator, photo):
     assert gap(depth, estimator(rgb, camera).depth[:, 140:500]) < 0.15
 
 
+@pytest.mark.parametrize("colour", [(200, 195, 185), (240, 240, 244), (150, 190, 235)])
+def test_a_plain_wall_is_a_near_obstacle_and_not_sky(estimator, colour):
+    result = estimator(np.full((480, 640, 3), colour, np.uint8), Camera.from_fov(640, 480, 65))
+    assert result.depth.max() < 3 and result.interval[1] > 2 * result.interval[0]
+
+
 def test_the_papers_table_7(estimator, photo):
     estimator.settings = replace(estimator.settings, scale_from="text")
     *rooms, people, van, highway = (np.median(estimator(*photo, text).depth) for text in TABLE_7)

@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import subprocess
+from collections import Counter
 
 import cv2
 import numpy as np
@@ -11,11 +12,14 @@ import pytest
 import scenes
 from scenes import CAMERA, START, pose_at, write_bag
 
+from rsa_ros.bags.playback import Playback
+from rsa_ros.bags.reader import Bag
 from rsa_ros.cli.main import main
 from rsa_ros.errors import InputError
 from rsa_ros.evaluation.costmap import obstacle_counts, obstacle_scores
 from rsa_ros.evaluation.index import read_index
 from rsa_ros.evaluation.metrics import by_distance, depth_metrics, in_range
+from rsa_ros.evaluation.samples import bag_samples
 from rsa_ros.evaluation.truth import visible_depth
 from rsa_ros.messages.camera_info import camera_info_fields
 from rsa_ros.messages.clouds import cloud_fields
@@ -118,7 +122,25 @@ def bag(tmp_path_factory):
     return write_bag(tmp_path_factory.mktemp("bags") / "bag", 8, extra=other_sensors)
 
 
-def test_every_kind_of_truth_gives_the_same_score(bag, tmp_path, capsys):
+@pytest.mark.parametrize("topic", ["/cam/depth", "/side/depth", "/lidar"])
+def test_every_kind_of_truth_lands_on_the_cameras_pixels(bag, estimator, topic):
+    with Bag(bag) as opened:
+        samples = list(bag_samples(Playback(opened, estimator), topic, 0, 0, Counter()))
+    assert len(samples) >= 5
+    for number, sample in enumerate(samples):
+        exact, known = scenes.render(pose_at(x=0.08 * number))[1], sample.truth > 0
+        assert known.mean() > 0.09
+        assert np.percentile(np.abs(sample.truth / exact - 1)[known], 95) < 0.015
+
+
+def test_scores_never_replace_their_input(tmp_path):
+    (tmp_path / "index.csv").write_text(INDEX)
+    write_frame(tmp_path / "a b.png", tmp_path / "d.png", 1000)
+    evaluate(tmp_path, tmp_path, "--csv", tmp_path / "index.csv", status=2)
+    assert (tmp_path / "index.csv").read_text() == INDEX
+
+
+def test_truths_are_listed_paired_and_counted(bag, tmp_path, capsys):
     evaluate(tmp_path, bag, status=2)
     assert "--truth-topic: /cam/depth, /side/depth, /lidar" in capsys.readouterr().err
     own, side, lidar = (
@@ -126,10 +148,6 @@ def test_every_kind_of_truth_gives_the_same_score(bag, tmp_path, capsys):
     )
     assert (own["frames"], side["frames"], lidar["frames"]) == (8, 8, 5)
     assert lidar["left_out"] == {"images with no truth in time": 3}
-    for other in (side, lidar):
-        assert other["sources"]["image"]["bias"] == pytest.approx(
-            own["sources"]["image"]["bias"], abs=0.05
-        )
     assert list(own["methods"]) == ["global", "image", "text", "all", "median", "linear_fit"]
     assert own["methods"]["linear_fit"]["oracle"] and own["methods"]["text"]["frames"] == 5
     assert {"flicker", "coverage"} < set(own["methods"]["all"]) and "obstacles" in own

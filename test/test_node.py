@@ -141,6 +141,23 @@ def test_faults_give_silence_and_a_reason_and_the_node_lives_on(node, photo):
     assert "source image" in values(node)
 
 
+def test_the_mount_comes_from_tf_and_the_scans_frame_goes_to_it(photo):
+    kind = pytest.importorskip("tf2_msgs.msg").TFMessage
+    with started((SCAN,), floor_frame="base") as trial:
+        mount = scenes.link("base", FRAME, scenes.pose_at(height=1.06, pitch=14))
+        trial.node.create_publisher(kind, "/tf_static", LATCHED).publish(fill(kind(), mount))
+        links = []
+        trial.node.create_subscription(kind, "/tf", lambda m: links.extend(m.transforms), 10)
+        picture = picture_message(photo[0])
+        scan = answer(trial, picture, photo[1], SCAN)
+        trial.until(
+            lambda: links and "source floor" in values(trial),
+            lambda: trial.send(picture, photo[1]),
+            20,
+        )
+        assert (links[0].header.frame_id, links[0].child_frame_id) == (FRAME, scan.header.frame_id)
+
+
 def test_the_size_may_change(node, photo):
     depth = answer(node, picture_message(photo[0][::4, ::4]), photo[1].resized(160, 120))
     assert (depth.width, depth.height) == (160, 120)

@@ -110,6 +110,13 @@ def test_the_scan_never_clears_what_it_cannot_see(estimator):
     assert not scan.ranges[round(-scan.first_angle / scan.step)] > 1.7
 
 
+def test_a_wall_taken_for_sky_is_not_free(estimator):
+    pose = pose_at()
+    result = result_at(estimator, pose, wall=2)
+    result.percept.maps[2] = render(pose, wall=2, size=(192, 144))[1] > 1.5
+    assert np.isnan(laser_scan(result, pose[2], estimator.settings).ranges).all()
+
+
 def test_things_overhead_are_not_in_the_scan(estimator):
     pose = pose_at(pitch=-5)
     result = result_at(estimator, pose, boxes=[((3, -3, 1.8), (3.3, 3, 2.2))])

@@ -23,6 +23,7 @@ from rsa_ros.evaluation.splits import read_split
 from rsa_ros.evaluation.tables import as_text, frames_csv, tables
 from rsa_ros.files import write_atomically
 
+_INPUT_NAMES = ("index.csv", "captions.csv", "metadata.yaml")
 _BAG_PIXELS = 10000
 
 
@@ -90,7 +91,8 @@ def _check_paths(options: Namespace) -> None:
         if not path.exists():
             raise InputError(f"{path} does not exist")
     for target in filter(None, (options.json, options.csv, options.report)):
-        if target.is_dir() or target.resolve() in {path.resolve() for path in options.inputs}:
+        is_input = target.resolve() in {path.resolve() for path in options.inputs}
+        if target.is_dir() or is_input or target.name in _INPUT_NAMES or is_bag(target):
             raise InputError(f"{target} is a folder or an input; name another file to write")
 
 

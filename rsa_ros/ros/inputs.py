@@ -62,7 +62,7 @@ class Inputs:
         self._subscriptions: dict[tuple[str, str], Any] = {}
         self._reliable: set[str] = set()
         self._throttles = {"any": _Throttle(), "latched": _Throttle()}
-        self._raw_at, self._stamp = -QUIET, 0
+        self._raw_at, self._last = -QUIET, (0, "")
 
     def update(self, settings: Settings, scan_wanted: bool) -> None:
         """Subscribe to what is needed now, and say what is missing."""
@@ -148,13 +148,13 @@ class Inputs:
         return topic in self._reliable
 
     def _image(self, topic: str, message: Any) -> None:
-        stamp, is_raw = stamp_of(message), topic == self._raw
-        if is_raw:
+        stamp, (last_stamp, last_topic) = stamp_of(message), self._last
+        if topic == self._raw:
             self._raw_at = time.monotonic()
-        elif stamp == self._stamp and time.monotonic() - self._raw_at < 1:
-            return  # The raw frame's twin.
-        self._health.note("image", (stamp - self._stamp) / SECOND)
-        self._stamp = stamp
+        if stamp == last_stamp and topic != last_topic and self._health.silence("image") < 0.1:
+            return  # One frame, both raw and compressed.
+        self._health.note("image", (stamp - last_stamp) / SECOND)
+        self._last = stamp, topic
         self._on_image(message, topic)
 
     def _camera_info(self, message: CameraInfo) -> None:
