@@ -98,22 +98,19 @@ class DepthEstimator:
         """Give a percept its size. `said` is the sentence's opinion, from `self.text`."""
         problem = blindness(percept.rgb) or self._distrust(percept)
         if problem:
-            return self.result(percept, combine({"prior": self.prior}), problem)
-        if self.settings.scale_from == "text":
+            verdict = combine({"prior": self.prior})
+        elif self.settings.scale_from == "text":
             verdict = combine({"text": said} if said else {"prior": self.prior})
         elif self.settings.scale_from == "image":
             verdict = combine({"image": percept.opinion})
         else:
             verdict = self._weigh(percept, said, senses)
-        if verdict.estimate.sigma > self.settings.max_scale_error:
+        if not problem and verdict.estimate.sigma > self.settings.max_scale_error:
             problem = (
                 f"the scale is unsure by a factor of {math.exp(verdict.estimate.sigma):.1f}: "
                 "describe the place in scene_text, or use scale_from all with camera_height"
             )
-        return self.result(percept, verdict, problem)
-
-    def result(self, percept: Percept, verdict: Verdict, withheld: str | None = None) -> Result:
-        return Result(percept, verdict, withheld, self.backend, self.settings)
+        return Result(percept, verdict, problem, self.backend, self.settings)
 
     def _weigh(self, percept: Percept, said: Opinion | None, senses: Senses) -> Verdict:
         history = self._history if senses.stamp is not None else None

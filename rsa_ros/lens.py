@@ -23,17 +23,16 @@ class View:
 
     grid: Grid
     focal: float  # In the network's pixels.
-    source_places: np.ndarray | None = None  # From 0 to 1, for each of the network's pixels.
+    source_pixels: np.ndarray | None = None  # Each network pixel's place in the doubled picture.
     source_cells: np.ndarray | None = None  # The pinhole's cell for each cell of the camera's view.
 
     def straighten(self, rgb: np.ndarray) -> np.ndarray:
-        if self.source_places is None:
+        if self.source_pixels is None:
             return rgb
         # A lens squeezes the middle or the rim; either way twice the network's pixels are enough.
         size = tuple(2 * side for side in self.grid.size)
-        pixels = self.source_places * np.array(size, np.float32) - np.float32(0.5)
         rgb = cv2.blur(cv2.resize(rgb, size), (3, 3))
-        return remap(rgb, pixels)
+        return remap(rgb, self.source_pixels)
 
     def bend(self, maps: np.ndarray) -> np.ndarray:
         """The network's maps, aligned with the camera's own pixels."""
@@ -65,6 +64,5 @@ def pinhole_view(camera: Camera, tokens: int) -> View:
     across = (camera.rays(*grid.map_size).transpose(1, 2, 0) - low) / span
     cells = across * grid.map_size - 0.5
     cells[~(np.abs(across - 0.5) < 0.505).all(2)] = -9
-    return View(
-        grid, pinhole.focal_at(*grid.size), places.astype(np.float32), cells.astype(np.float32)
-    )
+    doubled = places.astype(np.float32) * (2 * np.array(grid.size, np.float32)) - np.float32(0.5)
+    return View(grid, pinhole.focal_at(*grid.size), doubled, cells.astype(np.float32))

@@ -38,7 +38,8 @@ def level_axes(floor: np.ndarray) -> np.ndarray:
 class Ground:
     """A thinned frame in the level frame."""
 
-    directions: np.ndarray  # 3 x rows x columns, for a depth of 1.
+    rise: np.ndarray  # Each ray's, upwards and along the floor, for a depth of 1.
+    run: np.ndarray
     ranges: np.ndarray  # Along the floor; Inf for sky, NaN where unknown.
     bearings: np.ndarray
     in_band: np.ndarray  # High enough to hit, and too low to pass under.
@@ -61,14 +62,15 @@ class Ground:
             seen := floor_opinion(result.percept, estimate, floor)
         ):
             apparent = height * math.exp(min(0.0, estimate.mean[0] - seen.mean[0]))
+        rise, run = directions[2], np.hypot(*directions[:2])
         with np.errstate(invalid="ignore"):
-            ranges, above = depth * np.hypot(*directions[:2]), depth * directions[2] + apparent
+            ranges, above = depth * run, depth * rise + apparent
         lowest = np.maximum(
             settings.scan_min_height, _FLOOR_MARGIN * height + _TILT_MARGIN * ranges
         )
         in_band = (above > lowest) & (above < settings.scan_max_height) & np.isfinite(ranges)
         trusted = np.isfinite(result.points_at(*size)[..., 2]) | too_near
-        return cls(directions, ranges, np.arctan2(directions[1], directions[0]), in_band, trusted)
+        return cls(rise, run, ranges, np.arctan2(directions[1], directions[0]), in_band, trusted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +100,7 @@ def laser_scan(result: Result, floor: np.ndarray, settings: Settings) -> Scan:
     count = max(int(beams.max()) + 1, 2)
 
     # A camera that looks down sees only so far, and must not clear what lies beyond.
-    highest = float(np.nanmax(ground.directions[2] / np.hypot(*ground.directions[:2])))
+    highest = float(np.nanmax(ground.rise / ground.run))
     reach = (
         min(settings.scan_range, 0.8 * floor[3] / -highest) if highest < 0 else settings.scan_range
     )
@@ -106,9 +108,7 @@ def laser_scan(result: Result, floor: np.ndarray, settings: Settings) -> Scan:
     ranges = _nearest(beams[sure], ground.ranges[sure], count)
     ranges[ranges >= reach] = np.inf
     # Free means that the floor was followed, or something at its level seen, to the beam's end.
-    low = ground.directions[2] * reach <= (settings.scan_max_height - floor[3]) * np.hypot(
-        *ground.directions[:2]
-    )
+    low = ground.rise * reach <= (settings.scan_max_height - floor[3]) * ground.run
     beyond = (ground.ranges >= reach) & np.isfinite(ground.ranges)  # Sky this low may be a wall.
     passed = np.bincount(beams[low & beyond], minlength=count) > 0
     # A thin pole is all edge: not sure enough to mark, and certainly not free.

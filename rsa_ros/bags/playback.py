@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from tqdm import tqdm
@@ -87,12 +86,13 @@ class Playback:
         self._check(finished=True)
 
     def _read(self, record: Record) -> Any:
-        message, rig = None, self.pipeline.rig
-        with suppress(InputError):
+        try:
             message = record.message()
-        if message is None:
-            self._drop("damaged", f"a message on {record.topic} is damaged")
-        elif record.kind.endswith("TFMessage"):
+        except InputError as error:
+            self._drop("damaged", str(error))
+            return None
+        rig = self.pipeline.rig
+        if record.kind.endswith("TFMessage"):
             rig.transforms.add(message, static=record.topic.endswith("tf_static"))
         elif record.topic == self.info:
             rig.add_info(message)

@@ -36,8 +36,12 @@ def typestore(name: Stores = Stores.ROS2_JAZZY) -> Any:
     return store
 
 
+def _files(path: Path) -> list[Path]:
+    return [f for f in (path.iterdir() if path.is_dir() else [path]) if _FILE.search(f.name)]
+
+
 def is_bag(path: Path) -> bool:
-    return any(_FILE.search(file.name) for file in (path.iterdir() if path.is_dir() else [path]))
+    return bool(_files(path))
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Bag:
     def __init__(self, path: Path) -> None:
         if not path.exists():
             raise InputError(f"{path} does not exist")
-        if not is_bag(path):
+        if not (files := _files(path)):
             raise InputError(
                 f"{path} is no bag: expected a .mcap, .db3 or .bag file, or its folder"
             )
@@ -86,7 +90,6 @@ class Bag:
         self.counts: Counter[str] = Counter()
         self._parts: list[tuple[Path, Any]] = []
         self._stack = ExitStack()
-        files = [f for f in (path.iterdir() if path.is_dir() else [path]) if _FILE.search(f.name)]
         for file in sorted(files, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(20), f.name)):
             if not (file.suffix == ".zstd" and file.with_suffix("") in files):
                 self._open(self._unpacked(file) if file.suffix == ".zstd" else file)

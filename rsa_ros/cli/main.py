@@ -48,6 +48,16 @@ def _add_bag_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--text", help="a sentence about the scene, in place of the recorded ones")
 
 
+def _add_sizes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--image-size",
+        dest="sizes",
+        action="append",
+        metavar="WxH",
+        help="640x480; may be repeated",
+    )
+
+
 def _add_eval_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="a bag, an index.csv or a split file")
@@ -124,16 +134,7 @@ def parser() -> argparse.ArgumentParser:
     add("--out", type=Path, default=Path(), help="the folder to write to (the current one)")
     add("--overwrite", action="store_true", help="replace earlier results")
 
-    add = command(
-        "build", "build and check the engines ahead of the first start", "network"
-    ).add_argument
-    add(
-        "--image-size",
-        dest="sizes",
-        action="append",
-        metavar="WxH",
-        help="640x480; may be repeated",
-    )
+    _add_sizes(command("build", "build and check the engines ahead of the first start", "network"))
 
     everything = "network", "depth", "camera", "robot", "output"
     replay = command(
@@ -159,14 +160,9 @@ def parser() -> argparse.ArgumentParser:
 
     _add_eval_options(command("eval", "score against ground truth", *everything))
 
-    add = command("bench", "time this machine, beside the peer recipe", "network").add_argument
-    add(
-        "--image-size",
-        dest="sizes",
-        action="append",
-        metavar="WxH",
-        help="640x480; may be repeated",
-    )
+    bench = command("bench", "time this machine, beside the peer recipe", "network")
+    _add_sizes(bench)
+    add = bench.add_argument
     add("--picture", type=Path, help="time this picture in place of a rendered room")
     add("--rounds", type=int, default=8, help="turns that each contender takes (8)")
     add("--live", action="store_true", help="also time the node from another process")

@@ -63,10 +63,10 @@ def score(sample: Sample, estimator: DepthEstimator, most_pixels: int) -> Score 
     relative = percept.relative_at(*percept.camera.size).ravel()[known]
     solid = np.flatnonzero(np.isfinite(relative))
     solid = solid[:: len(solid) // 2000 + 1]
+    declined = np.where(np.isnan(output), np.float32("nan"), np.float32("inf"))
 
     def depth_with(pair: Sequence[float] | np.ndarray) -> np.ndarray:
         scale, shift = scale_and_shift(np.asarray(pair))
-        declined = np.where(np.isnan(output), np.float32("nan"), np.float32("inf"))
         return in_range(
             np.where(np.isnan(relative), declined, 1 / (scale * relative + shift)), near, far
         )
@@ -114,6 +114,10 @@ def score(sample: Sample, estimator: DepthEstimator, most_pixels: int) -> Score 
     return Score(*frame, methods, sources, by_distance(depths["all"], truth), obstacles)
 
 
+def methods_in(scores: Sequence[Score]) -> list[str]:
+    return [name for name in METHODS if any(name in one.methods for one in scores)]
+
+
 def _method(scores: Sequence[Score], name: str) -> dict[str, Any]:
     having = [one for one in scores if name in one.methods]
     keys = [key for key in (*METRICS, "coverage") if key in having[0].methods[name]]
@@ -132,7 +136,6 @@ def _method(scores: Sequence[Score], name: str) -> dict[str, Any]:
 
 def summarise(scores: Sequence[Score]) -> dict[str, Any]:
     """Means over frames, as in the literature; the bands of distance pool their pixels."""
-    names = [name for name in METHODS if any(name in one.methods for one in scores)]
     pixels, errors, right = np.sum([one.distances for one in scores], 0)
     sources = defaultdict(list)
     for one in scores:
@@ -140,7 +143,7 @@ def summarise(scores: Sequence[Score]) -> dict[str, Any]:
             sources[name].append((math.log(metres / one.true_depth), *rest))
     summary = {
         "frames": len(scores),
-        "methods": {name: _method(scores, name) for name in names},
+        "methods": {name: _method(scores, name) for name in methods_in(scores)},
         "by_distance": [
             {
                 "from": DISTANCES[n],

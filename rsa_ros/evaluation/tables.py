@@ -9,14 +9,14 @@ from typing import Any
 
 from rsa_ros.evaluation.costmap import CELL
 from rsa_ros.evaluation.metrics import DISTANCES, METRICS
-from rsa_ros.evaluation.scoring import METHODS, Score
+from rsa_ros.evaluation.scoring import METHODS, Score, methods_in
 from rsa_ros.tables import spreadsheet_safe
 
 Table = list[list[str]]  # The first row is the heading.
 
 
-def _number(value: float | None, form: str = ".3f") -> str:
-    return "-" if value is None else format(value, form)
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
 
 
 def tables(summary: dict[str, Any]) -> Iterator[Table]:
@@ -72,7 +72,7 @@ def as_text(table: Table) -> str:
 
 
 def frames_csv(scores: Sequence[Score]) -> str:
-    methods = [name for name in METHODS if any(name in one.methods for one in scores)]
+    methods = methods_in(scores)
     columns = [(name, key) for name in methods for key in (*METRICS, "scale_error")]
     sources = sorted({name for one in scores for name in one.sources})
     text = io.StringIO()

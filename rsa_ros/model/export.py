@@ -20,6 +20,7 @@ from rsa_ros.grid import Grid
 from rsa_ros.model.graphs import Encode, Project, Text
 from rsa_ros.model_folder import ModelFolder
 from rsa_ros.runtime.check import OUTPUTS, probe_picture, project_probe
+from rsa_ros.runtime.torch_backend import EagerRunner
 from rsa_ros.scale.text import TOKENS
 
 
@@ -45,18 +46,12 @@ def write_onnx(
         )
 
 
-def _answers(graph: nn.Module, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
-    with torch.no_grad():
-        answers = graph.eval()(*map(torch.tensor, inputs.values()))
-    return [part.numpy() for part in (answers if isinstance(answers, tuple) else [answers])]
-
-
 def export_encode(
     model: ModelFolder, folder: Path, grid: list[int], precision: str, resize: bool
 ) -> None:
     shape = Grid(*grid)
     inputs = {"image": probe_picture(shape, resize)}
-    np.savez(folder / "encode.npz", *_answers(Encode(model, shape, "fp32", resize), inputs))
+    np.savez(folder / "encode.npz", *EagerRunner(Encode(model, shape, "fp32", resize))(**inputs))
     graph, free = Encode(model, shape, precision, resize), {"image": [1, 2]} if resize else {}
     write_onnx(graph, folder / "encode.onnx", inputs, ["maps", "opinion"], free)
 
@@ -65,7 +60,7 @@ def export_common(model: ModelFolder, folder: Path) -> None:
     """The graphs that do not depend on the picture's shape."""
     for output in OUTPUTS:
         graph, inputs = Project(output), project_probe()
-        np.savez(folder / f"{output}.npz", *_answers(graph, inputs))
+        np.savez(folder / f"{output}.npz", *EagerRunner(graph)(**inputs))
         free = {"maps": [1, 2], "rays": [1, 2]}
         write_onnx(graph, folder / f"{output}.onnx", inputs, [output], free)
     text = Text(model)

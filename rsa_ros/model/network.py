@@ -19,8 +19,7 @@ _USUAL_LOG_DEPTH = math.log(0.012)  # A room, in metres per pixel of focal lengt
 class Prediction(NamedTuple):
     """Depth is `exp(shape + offset)` times the focal length in the network's pixels.
 
-    The network is never told the focal length. It judges how large things look, so a narrower
-    lens cannot change the metres.
+    The network is never told the focal length: it judges how large things look.
     """
 
     shape: Tensor  # batch x height x width

@@ -23,7 +23,6 @@ class Labelled:
     depth: np.ndarray  # Meaningful where `kind` is MEASURED or GUESSED.
     kind: np.ndarray
     metric: bool
-    outdoor: bool = False
 
 
 def label(entry: Entry) -> Labelled:
@@ -44,7 +43,7 @@ def label(entry: Entry) -> Labelled:
         kind[(kind != MEASURED) & _sky_coloured(rgb) & (distance > 12)] = UNKNOWN
         kind[distance <= 3.5] = MEASURED
         kind[sky] = SKY
-    return Labelled(rgb, camera, depth.astype(np.float16), kind, entry.metric, outdoor)
+    return Labelled(rgb, camera, depth.astype(np.float16), kind, entry.metric)
 
 
 def _sky_coloured(rgb: np.ndarray) -> np.ndarray:
