@@ -125,6 +125,24 @@ def test_replay_writes_every_output_for_every_frame_to_the_bit(bag, tmp_path):
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) == 34 and video.read()[1].shape[1] > 640
 
 
+def test_a_ros_1_bag_converts_to_ros_2_and_replays_with_its_transforms(bag, tmp_path):
+    old = rewritten(bag, tmp_path / "old", "ros1")
+    with Bag(old) as converted, Bag(bag) as original:
+        for topic in original.types:
+            ours, theirs = (
+                [r.cdr() for r in one.records([topic])] for one in (converted, original)
+            )
+            assert ours == theirs, topic
+    assert replay(old, tmp_path / "out", "--outputs", "scan") == 0
+    with Bag(tmp_path / "out") as replayed:
+        assert replayed.counts["/metric_depth/scan"] == 12 and replayed.counts["/tf"] == 24
+
+
+def test_overwrite_spares_a_folder_of_other_videos(bag, tmp_path):
+    (tmp_path / "holiday.mp4").touch()
+    assert replay(bag, tmp_path, "--overwrite") == 2 and (tmp_path / "holiday.mp4").exists()
+
+
 def test_replay_never_overwrites_unless_told_and_only_a_bag(bag, tmp_path, capsys):
     out = tmp_path / "out"
     assert replay(bag, out, "--outputs", "depth", "--storage", "sqlite3") == 0

@@ -72,7 +72,8 @@ class Record:
         """The message as ROS 2 sends it."""
         if not self.ros1:
             return bytes(self.data)
-        return bytes(typestore(Stores.ROS1_NOETIC).ros1_to_cdr(self.data, self.kind))
+        # The converter wants ROS 2's definitions. Humble's have the same fields as ROS 1's.
+        return bytes(typestore(Stores.ROS2_HUMBLE).ros1_to_cdr(self.data, self.kind))
 
 
 class Bag:

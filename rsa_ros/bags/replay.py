@@ -21,7 +21,7 @@ from rsa_ros.messages.pipeline import Frame
 from rsa_ros.pictures import depth_range, side_by_side
 
 VIDEO = "depth.mp4"
-_OURS = (".mcap", ".db3", ".mp4")
+_OUR_NAMES, _OUR_SUFFIXES = ("metadata.yaml", VIDEO), (".mcap", ".db3")
 
 
 class _Video:
@@ -80,7 +80,9 @@ def check_target(source: Path, out: Path, overwrite: bool) -> None:
     files = list(out.iterdir()) if out.exists() else []
     if files and not overwrite:
         raise InputError(f"{out} already exists; choose another --out, or add --overwrite")
-    if foreign := [f.name for f in files if f.name != "metadata.yaml" and f.suffix not in _OURS]:
+    if foreign := [
+        f.name for f in files if f.name not in _OUR_NAMES and f.suffix not in _OUR_SUFFIXES
+    ]:
         raise InputError(
             f"{out} holds {foreign[0]}, which is no part of a bag; choose another --out"
         )
