@@ -11,7 +11,7 @@ ROS_WHEELS = [
 
 setup(
     name="rsa_ros",
-    version="0.2.0",
+    version="0.3.0",
     description="Depth in metres from one ordinary camera, for ROS 2.",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -22,7 +22,7 @@ setup(
         ("share/rsa_ros", ["package.xml"]),
         *(
             (f"share/rsa_ros/{name}", glob(f"{name}/*.*"))
-            for name in ("config", "launch", "models")
+            for name in ("config", "launch", "models", "models/accurate")
         ),
     ],
     install_requires=[

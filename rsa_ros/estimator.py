@@ -40,12 +40,13 @@ class DepthEstimator:
         if "model" in changes:
             changes["model"] = str(changes["model"] or "")
         self.settings = settings = replace(settings or Settings(), **changes)
-        self.model = ModelFolder(settings.model)
-        self.prior = Opinion.of(self.model.manifest.prior_mean, self.model.manifest.prior_sigma)
-        exports = Exports(self.model)
-        self.backend = open_backend(exports, settings)
-        usual = self.model.manifest.preset or ("accurate" if self.backend.on_gpu else "fast")
+        named = ModelFolder(settings.model)
+        self.backend = open_backend(Exports(named), settings)
+        usual = named.manifest.preset or ("accurate" if self.backend.on_gpu else "fast")
         self.preset = usual if settings.preset == "auto" else settings.preset
+        exports = self.backend.exports = self.backend.exports.in_preset(self.preset)
+        self.model = exports.model
+        self.prior = Opinion.of(self.model.manifest.prior_mean, self.model.manifest.prior_sigma)
         self.tokens, self._design = self.model.tokens(self.preset), self.model.manifest.architecture
         self.text = TextSource(lambda: exports.common, exports.common_key, self._design.context > 0)
         self._own = "image" if self._design.metric else "prior"
@@ -76,6 +77,7 @@ class DepthEstimator:
             "backend": self.backend.name,
             "precision": self.backend.precision,
             "preset": self.preset,
+            "backbone": self.model.manifest.backbone,
         }
 
     def prepare(self, camera: Camera) -> None:
@@ -125,7 +127,8 @@ class DepthEstimator:
         image = percept.opinion
         if history:
             image = history.advance(percept, senses, self.settings.smoothing)
-        opinions = {self._own: image, "text": text_opinion(said, self.prior, image)}
+        text = text_opinion(said, self.prior, image, sighted=self._design.metric)
+        opinions = {self._own: image, "text": text}
         belief = combine(_present(opinions)).estimate
         measured = {
             "floor": None if senses.floor is None else floor_opinion(percept, belief, senses.floor),

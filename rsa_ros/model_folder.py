@@ -20,9 +20,12 @@ from rsa_ros.hub import locate, read_json, weights_of
 from rsa_ros.installed import shared_folder
 from rsa_ros.processor import Processor
 
-FORMAT_VERSION = 2  # Format 1 lacks the fields after `concepts`, and `preset`.
+# Each format only adds to the last. 2: `preset`, and `hub` to `prompt`. 3: `accurate`, `partner`,
+# `tokens`, and the weights of `gauge`, `words` and `text.known`.
+FORMAT_VERSION = 3
 MANIFEST = "model.json"
 WEIGHTS = "weights.safetensors"
+_TEXT_PARTS = ("text.", "words.")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Architecture:
     context: int = 0  # Learned tokens before each sentence.
     bins: int = 0  # Depths that patches vote for, in place of the decoder's depth.
     prompt: int = 0  # The side of a learned patch of pixels.
+    tokens: int = PRESET_TOKENS["accurate"]  # In that preset. A larger backbone takes fewer.
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Manifest:
     text_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     architecture: Architecture = field(default_factory=Architecture)
     preset: str = ""  # The one that it was fitted in, if only one.
+    accurate: str = ""  # The folder, inside this one, of the model to run in that preset.
+    partner: str = ""  # The folder of a model whose answer is averaged with this one's.
     # Log typical depth and spread: over all scenes, and the best single pair for each data set.
     prior_mean: list[float] = field(default_factory=list)
     prior_sigma: list[float] = field(default_factory=list)
@@ -87,31 +93,44 @@ class ModelFolder:
             Manifest.read(self.path),
             backbone=self.name,
             architecture=Architecture(hub=True, metric=False),
+            accurate="",
             training={},
             scores={},
         )
+
+    def in_preset(self, preset: str) -> ModelFolder:
+        inner = self.manifest.accurate if preset == "accurate" else ""
+        return ModelFolder(self.path / inner) if inner else self
+
+    @cached_property
+    def partner(self) -> ModelFolder | None:
+        return ModelFolder(self.path / self.manifest.partner) if self.manifest.partner else None
 
     @cached_property
     def processor(self) -> Processor:
         return Processor.of(self.manifest.backbone, self.path)
 
     def tokens(self, preset: str) -> int:
-        hub = self.manifest.architecture.hub
-        return self.processor.tokens(preset) if hub else PRESET_TOKENS[preset]
+        design = self.manifest.architecture
+        if design.hub:
+            return self.processor.tokens(preset)
+        return design.tokens if preset == "accurate" else PRESET_TOKENS[preset]
 
     def network_digest(self) -> str:
         """Changes whenever the network's graph would."""
         manifest = self.manifest
-        facts: list[object] = []
+        facts: list[object] = [self.partner.network_digest()] if self.partner else []
         design = replace(manifest.architecture, paper=False, context=0)
         if design.hub:
             facts = [self.processor, manifest.prior_mean, manifest.prior_sigma]
             facts.append(weights_of(manifest.backbone, self.path).stat().st_mtime_ns)
-        return self._digest(("network.", "doubt.", "ranges."), manifest.backbone, design, *facts)
+        return self._digest(
+            ("network.", "gauge.", "doubt.", "ranges."), manifest.backbone, design, *facts
+        )
 
     def text_digest(self) -> str:
         """Changes whenever the text's graph would."""
-        return self._digest(("text.",), self.manifest.text_encoder)
+        return self._digest(_TEXT_PARTS, self.manifest.text_encoder)
 
     def _digest(self, parts: tuple[str, ...], pretrained: str, *facts: object) -> str:
         files = sorted((self.path / pretrained).glob("*.*"))
@@ -123,10 +142,12 @@ class ModelFolder:
         return digest.hexdigest()
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The stored weights, each under its part's name. A bare hub model has only `text`."""
+        """The stored weights, each under its part's name. A bare hub model has the text's alone."""
         try:
             arrays = load_file(self.path / WEIGHTS)
         except SafetensorError as error:
             raise InputError(f"{self.path / WEIGHTS} is damaged: {error}") from error
         metric = self.manifest.architecture.metric
-        return {key: array for key, array in arrays.items() if metric or key.startswith("text.")}
+        return {
+            key: array for key, array in arrays.items() if metric or key.startswith(_TEXT_PARTS)
+        }

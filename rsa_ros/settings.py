@@ -49,8 +49,8 @@ class Settings:
     preset: str = _setting(
         "auto",
         "network",
-        "How finely the network sees. auto: the one that the model was fitted in, or else "
-        "accurate on a GPU and fast on a CPU.",
+        "accurate adds a larger network, or gives a model that has none a finer view. auto: the "
+        "one that the model was fitted in, or else accurate on a GPU and fast on a CPU.",
         choices=("auto", "fast", "accurate"),
     )
     backend: str = _setting(

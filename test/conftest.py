@@ -8,6 +8,8 @@ import scenes
 from skimage.data import stereo_motorcycle
 
 from rsa_ros import Camera, DepthEstimator
+from rsa_ros.errors import BackendError
+from rsa_ros.hub import weights_of
 from rsa_ros.ros.dds import loopback_environment
 
 os.environ.update(loopback_environment())
@@ -32,6 +34,14 @@ def photo():
     """A real 640x480 picture and its camera."""
     rgb = np.ascontiguousarray(stereo_motorcycle()[0][:480, :640])
     return rgb, Camera(640, 480, 995.0, 995.0, 311.2, 254.9)
+
+
+@pytest.fixture(scope="session")
+def base_backbone():
+    try:
+        weights_of("facebook/dinov2-base", Path())
+    except BackendError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

@@ -46,4 +46,4 @@ def test_links_in_the_docs_lead_somewhere():
 
 
 def test_the_shipped_model_is_small():
-    assert sum(file.stat().st_size for file in ModelFolder().path.iterdir()) < 12e6
+    assert sum(file.stat().st_size for file in ModelFolder().path.rglob("*")) < 12e6

@@ -159,10 +159,12 @@ def _train(parser: Parser) -> None:
     text = "built-in: the network and all its heads; paper: a text head alone, on any model"
     add("--recipe", choices=("built-in", "paper"), default="built-in", help=text)
     add("--model", help="the model to go on from, or to give the paper's head; '' is the built-in")
-    add("--steps", type=_between(1), default=7500, help="(7500)")
+    text = "0 keeps --model's network, and fits its gauge, doubts and text head anew (7500)"
+    add("--steps", type=_between(0), default=7500, help=text)
     add("--batch", type=_between(1), help="frames in a batch (2; the paper's recipe 8)")
     add("--seed", type=_between(0), default=0)
     add = parser.add_argument_group("the built-in recipe").add_argument
+    add("--backbone", help="another DINOv2, on which --model's heads are grafted and trained")
     share = _between(0.0, 1.0)
     add("--rendered", type=share, default=0.06, help="the share of rendered rooms (0.06)")
     add("--moved", type=share, default=0.35, help="the share of views from another place (0.35)")
@@ -183,6 +185,8 @@ def _convert(parser: Parser) -> None:
 
 def _pack(parser: Parser) -> None:
     parser.add_argument("--model", default="", help=SPECS["model"].description)
+    text = "fast leaves out the accurate preset's larger network, which a GPU uses"
+    parser.add_argument("--preset", choices=SPECS["preset"].choices, default="auto", help=text)
     parser.add_argument("--auto-caption", action="store_true", help="add the caption model")
     caption = SPECS["caption_model"]
     parser.add_argument("--caption-model", default=caption.default, help=caption.description)

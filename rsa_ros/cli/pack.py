@@ -17,5 +17,5 @@ def run(options: Namespace) -> None:
 
         copy_pretrained(Captioner(options.caption_model).folder, options.out / "captions")
         arguments += f" caption_model:={options.out / 'captions'}"
-    pack(model, options.out)
+    pack(model, options.out, options.preset)
     print(f"{options.out} needs no network: copy it to the robot, and launch with {arguments}")

@@ -7,13 +7,38 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rsa_ros.grid import Grid
-from rsa_ros.model.heads import Doubt, PaperHead, TextHead
+from rsa_ros.model.heads import Doubt, Gauge, PaperHead, TextHead, Words
 from rsa_ros.model.loading import load_network, stored
+from rsa_ros.model.network import Prediction
 from rsa_ros.model.text_encoders import open_text_encoder
 from rsa_ros.model_folder import ModelFolder
 
 _DELTA1 = 0.2231  # log 1.25
+_PARTNERS_SHARE = 0.4  # On scenes set aside, 0.3 to 0.5 are much the same.
 _UNSEEN = -1e4  # Negative still where a lens's resampling mixes it with its neighbours.
+
+
+class _Reader(nn.Module):
+    """One model's network, gauge and doubt."""
+
+    def __init__(self, model: ModelFolder, grid: Grid, precision: str) -> None:
+        super().__init__()
+        parts, self.network = stored(model), load_network(model)
+        self.network.deploy(grid, precision, parts.get("ranges", {}))
+        self.doubt = Doubt(self.network.features) if model.manifest.architecture.metric else None
+        if self.doubt:
+            self.doubt.load_state_dict(parts["doubt"])
+        self.gauge = Gauge(**parts["gauge"]) if "gauge" in parts else None
+
+    def forward(self, pixels: Tensor) -> tuple[Prediction, Tensor | None]:
+        """With the prediction come the pair's sigmas, if the network has an idea of scale."""
+        seen = self.network(pixels)
+        if not self.doubt:
+            return seen, None
+        if self.gauge:
+            level, excess = seen.level(seen.relative()[2]), self.doubt.excess(seen.summary)
+            seen = seen._replace(offset=seen.offset + self.gauge(seen.pooled, level, excess))
+        return seen, self.doubt(seen.summary, seen.log_sigma)
 
 
 class Encode(nn.Module):
@@ -29,14 +54,11 @@ class Encode(nn.Module):
 
     def __init__(self, model: ModelFolder, grid: Grid, precision: str, resize: bool) -> None:
         super().__init__()
-        manifest, parts, network = model.manifest, stored(model), load_network(model)
-        network.deploy(grid, precision, parts.get("ranges", {}))
-        self.doubt = Doubt(network.features) if manifest.architecture.metric else None
-        if self.doubt:
-            self.doubt.load_state_dict(parts["doubt"])
+        manifest, self.grid, self.resize = model.manifest, grid, resize
+        self.own = _Reader(model, grid, precision)
+        self.partner = _Reader(model.partner, grid, precision) if model.partner else None
         self.register_buffer("prior", torch.tensor([manifest.prior_mean, manifest.prior_sigma]))
-        self.register_buffer("covered", network.covered(grid))
-        self.network, self.grid, self.resize = network, grid, resize
+        self.register_buffer("covered", self.own.network.covered(grid))
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         pixels = image.float().permute(0, 3, 1, 2)
@@ -45,15 +67,23 @@ class Encode(nn.Module):
             pixels = F.avg_pool2d(
                 F.interpolate(pixels, (2 * height, 2 * width), mode="bilinear"), 2
             )
-        seen = self.network(pixels * (1 / 255) - 0.5)
+        pixels = pixels * (1 / 255) - 0.5
+        seen, sigmas = self.own(pixels)
+        if self.partner:
+            other, its_sigmas = self.partner(pixels)
+            names = "shape", "log_error", "sky", "offset"
+            mixed = {name: _mix(getattr(seen, name), getattr(other, name)) for name in names}
+            seen, sigmas = seen._replace(**mixed), _mix(sigmas, its_sigmas)
         relative, low, mean = seen.relative()
-        if self.network.prompt is not None:
+        if self.own.network.prompt is not None:
             relative = torch.where(self.covered, _UNSEEN, relative)
         maps = torch.cat([relative, seen.log_error.clamp(max=3).exp(), seen.sky.sigmoid()])
-        opinion = self.prior
-        if self.doubt:
-            opinion = torch.cat([seen.pair(low, mean), self.doubt(seen.summary, seen.log_sigma)])
+        opinion = self.prior if sigmas is None else torch.cat([seen.pair(low, mean), sigmas])
         return maps, torch.cat([opinion, torch.stack([low, mean], dim=1)])
+
+
+def _mix(own: Tensor, partners: Tensor) -> Tensor:
+    return own + _PARTNERS_SHARE * (partners - own)
 
 
 class Project(nn.Module):
@@ -98,12 +128,18 @@ class Text(nn.Module):
 
     def __init__(self, model: ModelFolder) -> None:
         super().__init__()
-        design, state = model.manifest.architecture, stored(model)["text"]
+        design, parts = model.manifest.architecture, stored(model)
+        state = parts["text"]
         self.encoder = open_text_encoder(model.manifest.text_encoder, model.path)
         self.context = nn.Parameter(state.pop("context")) if design.context else None
-        self.head = PaperHead.like(state) if design.paper else TextHead(self.encoder.features)
+        features, sets = self.encoder.features, len(state.get("known", ()))
+        self.head = PaperHead.like(state) if design.paper else TextHead(features, sets)
         self.head.load_state_dict(state)
+        self.words = Words(self.encoder.vocabulary, features)
+        if "words" in parts:
+            self.words.load_state_dict(parts["words"])
 
     def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
         learned = [] if self.context is None else [self.context.expand(len(tokens), -1, -1)]
-        return self.head(self.encoder(tokens, mask, *learned))
+        embedding = self.encoder(tokens, mask, *learned)
+        return self.head(embedding) + F.pad(self.words(embedding, tokens, mask), (0, 3))

@@ -16,7 +16,7 @@ Parts = dict[str, dict[str, Tensor]]
 
 
 def stored(model: ModelFolder) -> Parts:
-    """The model's tensors by part: `text`, and if it has them `network`, `doubt` and `ranges`."""
+    """Tensors by part: `text`, and any of `words`, `network`, `gauge`, `doubt` and `ranges`."""
     parts: Parts = {}
     for key, array in model.arrays().items():
         part, _, name = key.partition(".")

@@ -13,6 +13,7 @@ from rsa_ros.grid import CELLS_PER_PATCH, PATCH, Grid
 from rsa_ros.model_folder import Architecture
 
 _FARTHEST = 30.0  # Times the typical depth.
+_LEVEL_REACH = 2.0  # The log of the same, for `level`.
 
 
 class Prediction(NamedTuple):
@@ -28,6 +29,7 @@ class Prediction(NamedTuple):
     log_sigma: Tensor  # Log of the expected error of the whole frame's log depth.
     summary: Tensor  # batch x features: what kind of picture this is.
     raw: Tensor | None = None  # From a network with no idea of scale: inverse depth, as it gave it.
+    pooled: Tensor | None = None  # batch x features: the mean patch of each layer that is read.
 
     def relative(self) -> tuple[Tensor, Tensor, Tensor]:
         """r, which has minimum 0 and mean 1, and the inverse depths that these two stand for."""
@@ -37,6 +39,11 @@ class Prediction(NamedTuple):
         # Sky has no depth, and would otherwise decide the spread.
         inverse = torch.maximum(inverse, inverse.mean((1, 2), keepdim=True) / _FARTHEST)
         return stretch(inverse, inverse.amin((1, 2)) * 0.98)
+
+    def level(self, mean: Tensor) -> Tensor:
+        """The mean log depth, with the far distance cut off. `mean` is that of `relative`."""
+        farthest = (_LEVEL_REACH - mean.log()).view(-1, 1, 1)
+        return torch.minimum(self.shape, farthest).mean((1, 2)) + self.offset
 
     def pair(self, low: Tensor, mean: Tensor) -> Tensor:
         """batch x 2: log typical depth, still without the log of the focal length, and spread."""

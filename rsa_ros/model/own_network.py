@@ -50,15 +50,15 @@ class OwnNetwork(Network):
     def predict(self, pixels: Tensor) -> Prediction:
         taps = self.backbone(pixels)
         shape, log_error, sky = self.decoder(taps, pixels).float().unbind(1)
-        summary = torch.cat([taps[-1][:, 0], taps[-1][:, 1:].mean(1)], dim=1)
+        means = [tap[:, 1:].mean(1) for tap in taps]
+        summary = torch.cat([taps[-1][:, 0], means[-1]], dim=1)
         offset, log_sigma = self.scale_head(summary).float().unbind(1)
         offset = offset + _USUAL_LOG_DEPTH
         if self.votes:
             size = [int(side) for side in shape.shape[1:]]
             shape, offset = self.votes(taps, int(pixels.shape[2]) // PATCH, size), 0 * offset
-        return Prediction(
-            shape, log_error + _USUAL_LOG_ERROR, sky - 3, offset, log_sigma - 2, summary.float()
-        )
+        maps, pooled = (shape, log_error + _USUAL_LOG_ERROR, sky - 3), torch.cat(means, 1).float()
+        return Prediction(*maps, offset, log_sigma - 2, summary.float(), pooled=pooled)
 
     def deploy(self, grid: Grid, precision: str, ranges: Mapping[str, Tensor]) -> None:
         self.backbone.positions = self.backbone.fit_positions(*grid)

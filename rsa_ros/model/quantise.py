@@ -21,7 +21,7 @@ class QuantisedLinear(nn.Module):
     def __init__(self, layer: AdaptedLinear, low: Tensor, high: Tensor, smooth: bool) -> None:
         super().__init__()
         size = torch.maximum(-low, high).clamp(min=1e-3)
-        self.even = (layer.weight.abs().amax(0).clamp(min=1e-5) / size).sqrt() if smooth else None
+        self.even = (layer.weight.norm(dim=0).clamp(min=1e-5) / size).sqrt() if smooth else None
         even = torch.ones_like(size) if self.even is None else self.even
         bottom, top = min(float((low * even).min()), 0.0), float((high * even).max())
         self.step = (top - bottom) / 255

@@ -35,6 +35,7 @@ class TextEncoder(nn.Module):
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.tokenizer.enable_truncation(length)
         self.tokenizer.enable_padding(length=length)
+        self.vocabulary: int = self.tokenizer.get_vocab_size()
 
     def read(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
         """Tokens and their mask, with no more padding than the longest sentence needs."""

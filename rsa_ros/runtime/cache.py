@@ -55,7 +55,7 @@ def _is_whole(folder: Path) -> bool:
         return False
 
 
-def cached(name: str, key: object, build: Callable[[Path], None]) -> Path:
+def cached(name: str, key: object, build: Callable[[Path], object]) -> Path:
     """The folder that `build` fills, built only if no whole one exists for `key`."""
     entry = f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
     if _is_whole(cache_root() / entry):  # Needs no lock, so a read-only cache serves too.

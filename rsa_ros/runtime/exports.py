@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -12,9 +13,11 @@ from pathlib import Path
 
 from rsa_ros.errors import BackendError
 from rsa_ros.grid import Grid
+from rsa_ros.hub import weights_of
 from rsa_ros.model_folder import ModelFolder
 from rsa_ros.runtime.cache import cached
 
+log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).resolve().parents[1]
 _GRAPH_SOURCES = ("model/*.py", "grid.py", "processor.py", "runtime/check.py", "runtime/probe.jpg")
 
@@ -25,6 +28,19 @@ class Exports:
         sources = [path for pattern in _GRAPH_SOURCES for path in sorted(_PACKAGE.glob(pattern))]
         code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
         self.key, self.common_key = (model.network_digest(), code), (model.text_digest(), code)
+
+    def in_preset(self, preset: str) -> Exports:
+        """Those of the preset's own model, unless a robot without a network lacks its backbone."""
+        model = self.model.in_preset(preset)
+        if model is self.model:
+            return self
+        name = model.manifest.backbone
+        try:  # Once it has been had, engines are all that a start needs.
+            cached("download", (name, model.path), lambda _: weights_of(name, model.path))
+        except BackendError as error:
+            log.warning("%s; until then the smaller, less accurate network is used", error)
+            return self
+        return Exports(model)
 
     @cached_property
     def common(self) -> Path:

@@ -24,13 +24,18 @@ def tidy(sentence: str) -> str:
     return " ".join(sentence[:MAX_CHARACTERS].encode(errors="replace").decode().split())
 
 
-def text_opinion(said: Opinion | None, prior: Opinion, image: Opinion) -> Opinion | None:
+def text_opinion(
+    said: Opinion | None, prior: Opinion, image: Opinion, sighted: bool
+) -> Opinion | None:
     """What a sentence adds to the picture.
 
     Both heads learnt the same prior, which must count once. And in a familiar picture the image's
     head has already seen the kind of place: a sentence is news as far as the picture is strange.
+    A `sighted` network, one with an opinion of its own, needs no sentence's guess at the spread.
     """
     added = said.without(prior) if said else None
+    if added and sighted:
+        added = replace(added, information=added.information * [1, 1e-4])
     strangeness = 1 - (_FAMILIAR_SIGMA / image.sigma) ** 2
     return replace(added, independence=max(0.05, strangeness)) if added else None
 

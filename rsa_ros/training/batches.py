@@ -39,6 +39,7 @@ class Recipe:
     rendered: float  # The share of views that are rendered rooms.
     moved: float  # The share of the others that are seen from another place.
     warm: bool = False  # The run goes on from a trained model, and skips the cheap views.
+    tokens: int = PRESET_TOKENS["accurate"]  # Of the largest views.
 
 
 def set_aside(entries: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
@@ -70,7 +71,7 @@ class Batches(Dataset[View]):
         rng = np.random.default_rng([self.recipe.seed, number])
         progress = np.interp(number, [0, len(self)], [0.7 if self.recipe.warm else 0, 1])
         small, large = max(0.1, 0.8 - progress), 0.35 * progress**2
-        budgets = [_SMALL, PRESET_TOKENS["fast"], PRESET_TOKENS["accurate"]]
+        budgets = [_SMALL, PRESET_TOKENS["fast"], self.recipe.tokens]
         tokens = int(rng.choice(budgets, p=[small, 1 - small - large, large]))
         aspect = float(rng.choice(list(_ASPECTS), p=list(_ASPECTS.values())))
         grid = Grid.fit(aspect, tokens)

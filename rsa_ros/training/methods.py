@@ -21,11 +21,12 @@ from rsa_ros.model.network import Network
 from rsa_ros.model.own_network import OwnNetwork
 from rsa_ros.model.text_encoders import SentenceEncoder
 from rsa_ros.model_folder import Architecture, ModelFolder
-from rsa_ros.training.calibration import calibrate, observe, usual_scale_and_shift
+from rsa_ros.training.calibration import calibrate
 from rsa_ros.training.labels import MEASURED, Labelled
 from rsa_ros.training.language import text_loss
 from rsa_ros.training.loop import Lesson, fit
 from rsa_ros.training.loss import view_loss
+from rsa_ros.training.observation import observe, usual_scale_and_shift
 from rsa_ros.training.site import SiteBatches
 from rsa_ros.training.tokens import DEPTH_WORDS, BinWeights, Sentences, new_tokens
 
@@ -73,7 +74,7 @@ def _learn_context(
     base: ModelFolder, method: Method, frames: list[Labelled], tokens: int, checkpoint: Path
 ) -> Parts:
     (text, encoder), parts = _text(base), stored(base)
-    batches = Sentences(observe(load_network(base), _some(frames), tokens, 1), encoder, method.seed)
+    batches = Sentences(observe(load_network(base), _some(frames), tokens), encoder, method.seed)
     text.context = new_tokens(encoder, method.size)
 
     def loss(words: torch.Tensor, mask: torch.Tensor, *truth: torch.Tensor) -> torch.Tensor:
@@ -120,7 +121,7 @@ def learn(
     grid = Grid.fit(frames[0].camera.aspect, tokens)
     focal, hidden = frames[0].camera.focal_at(*grid.size), network.covered(grid).numpy()
     if isinstance(network, HubNetwork) and not base.manifest.architecture.metric:
-        start = usual_scale_and_shift(observe(load_network(base), _some(frames)[::6], tokens, 1))
+        start = usual_scale_and_shift(observe(load_network(base), _some(frames)[::6], tokens))
         network.fit.data = torch.tensor(start + np.log(focal), dtype=torch.float32)
 
     votes = network.votes if isinstance(network, OwnNetwork) else None
@@ -135,5 +136,5 @@ def learn(
     if votes:
         parametrize.remove_parametrizations(votes.likeness, "weight")
 
-    seen, unseen = (observe(network, _some(part), tokens, 1) for part in (frames, aside))
+    seen, unseen = (observe(network, _some(part), tokens) for part in (frames, aside))
     return stored(base) | calibrate(network, seen, unseen, tokens)

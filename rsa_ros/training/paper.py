@@ -18,14 +18,14 @@ from rsa_ros.model.text_encoders import TextEncoder, open_text_encoder
 from rsa_ros.model_folder import ModelFolder
 from rsa_ros.scale.opinion import Z90, Opinion
 from rsa_ros.scale.text import from_raw
-from rsa_ros.training.calibration import (
+from rsa_ros.training.labels import label
+from rsa_ros.training.loop import Lesson, fit
+from rsa_ros.training.observation import (
     Observation,
     best_single_pairs,
     observe,
     usual_scale_and_shift,
 )
-from rsa_ros.training.labels import label
-from rsa_ros.training.loop import Lesson, fit
 from rsa_ros.training.run import frame_counts, training_split
 from rsa_ros.training.store import checkpoint_of, write_model
 
@@ -89,7 +89,7 @@ def train_paper(
     # The raw output changes with the size, so the head holds for one preset.
     preset = "accurate" if base.manifest.architecture.hub else "fast"
     seen, unseen = (
-        observe(network, [label(entry) for entry in entries], base.tokens(preset), views=1)
+        observe(network, [label(entry) for entry in entries], base.tokens(preset))
         for entries in (kept, aside)
     )
     torch.manual_seed(seed)
@@ -120,5 +120,6 @@ def train_paper(
         training=recipe | frame_counts(kept, aside),
         scores={},
     )
-    write_model(out, manifest, stored(base) | {"text": head.state_dict()}, base.path)
+    parts = stored(base) | {"text": head.state_dict(), "words": {}}
+    write_model(out, manifest, parts, base.path)
     return checkpoint

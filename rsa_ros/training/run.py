@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -19,15 +19,20 @@ from rsa_ros.model.own_network import OwnNetwork
 from rsa_ros.model.text_encoders import open_text_encoder
 from rsa_ros.model_folder import Architecture, Manifest, ModelFolder
 from rsa_ros.training.batches import BATCHES_PER_STEP, Batches, Recipe, set_aside
-from rsa_ros.training.calibration import best_single_pairs, calibrate, observe
-from rsa_ros.training.labels import label
-from rsa_ros.training.language import fit_text_head
+from rsa_ros.training.calibration import calibrate
+from rsa_ros.training.gauge import fit_gauge
+from rsa_ros.training.graft import design_for, graft
+from rsa_ros.training.labels import Labelled, label
+from rsa_ros.training.language import fit_text
 from rsa_ros.training.loop import Lesson, fit
 from rsa_ros.training.loss import view_loss
-from rsa_ros.training.sentences import captions_of, examples_of, prior_of
+from rsa_ros.training.observation import best_single_pairs, observe
+from rsa_ros.training.sentences import examples_of, prior_of
 from rsa_ros.training.store import checkpoint_of, write_model
 
 _KEPT = 0.25  # Of the model that a run goes on from.
+_GRAFT_BATCHES = 400
+_SMALL_WIDTH = 384  # The rates were chosen for this backbone; a wider one takes smaller steps.
 
 
 def training_split(data: Path) -> tuple[list[Entry], list[Entry]]:
@@ -42,28 +47,48 @@ def frame_counts(kept: Sequence[Entry], aside: Sequence[Entry]) -> dict[str, obj
     return {"frames": dict(Counter(entry.dataset for entry in kept)), "set_aside": len(aside)}
 
 
-def train(
-    data: Path, out: Path, start: ModelFolder | Architecture, recipe: Recipe, workers: int = 0
-) -> Path:
-    """Train a new network of this architecture, or go on with a model's. Returns the checkpoint."""
-    kept, aside = training_split(data)
-    torch.manual_seed(recipe.seed)
-    if isinstance(start, Architecture):
-        manifest, beside, origin = Manifest(architecture=start), Path(), repr(start)
-        network = OwnNetwork(weights_of(manifest.backbone, beside).parent, start)
-    else:
-        manifest, beside, origin = start.manifest, start.path, start.network_digest()
-        loaded, design = load_network(start), manifest.architecture
-        extras = design.paper or design.context or design.bins or design.prompt
-        if extras or not isinstance(loaded, OwnNetwork):
-            raise InputError("this recipe trains the built-in network; add --recipe paper")
-        network = loaded
+@dataclass(frozen=True, eq=False)
+class Start:
+    """The network that a run begins with."""
 
-    frames = [label(entry) for entry in kept]
-    checkpoint = checkpoint_of(out, recipe, origin, [entry.name for entry in kept])
-    heads = network.part("decoder") + network.part("scale")
-    rates = (heads, 8e-4), (network.part("backbone"), 3e-4)
+    network: OwnNetwork
+    manifest: Manifest
+    beside: Path  # The folder that the manifest's relative names are in.
+    origin: object  # Tells this start from others, for the checkpoint.
+    donor: OwnNetwork | None = None  # Its heads are to be grafted on.
+
+    @classmethod
+    def new(cls, design: Architecture) -> Start:
+        manifest = Manifest(architecture=design)
+        network = OwnNetwork(weights_of(manifest.backbone, Path()).parent, design)
+        return cls(network, manifest, Path(), design)
+
+    @classmethod
+    def of(cls, model: ModelFolder) -> Start:
+        network, design = load_network(model), model.manifest.architecture
+        extras = design.paper or design.context or design.bins or design.prompt
+        if extras or not isinstance(network, OwnNetwork):
+            raise InputError("this recipe trains the built-in network; add --recipe paper")
+        return cls(network, model.manifest, model.path, model.network_digest())
+
+    def on(self, backbone: str, rank: int) -> Start:
+        design = design_for(backbone, self.manifest.architecture, rank)
+        network = OwnNetwork(weights_of(backbone, Path()).parent, design)
+        manifest = replace(self.manifest, backbone=backbone, architecture=design)
+        return Start(network, manifest, self.beside, (self.origin, backbone, design), self.network)
+
+
+def _teach(
+    start: Start, frames: list[Labelled], recipe: Recipe, checkpoint: Path, workers: int
+) -> None:
+    network = start.network
     batches, loss = Batches(frames, recipe), partial(view_loss, network)
+    if start.donor and not checkpoint.exists():
+        count = min(_GRAFT_BATCHES, len(batches))
+        graft(start.donor, network, (torch.as_tensor(batches[at].rgb) for at in range(count)))
+    heads = network.part("decoder") + network.part("scale")
+    pace = (_SMALL_WIDTH / network.backbone.width) ** 0.5
+    rates = (heads, 8e-4 * pace), (network.part("backbone"), 3e-4 * pace)
     first = [weight.clone() for weight in network.parameters()]
     fit(Lesson(network, rates, batches, loss, recipe.steps, BATCHES_PER_STEP), checkpoint, workers)
     if recipe.warm:  # A mix of two runs' weights errs less on unseen scenes than the last alone.
@@ -74,13 +99,25 @@ def train(
         settle = Batches(frames, replace(short, seed=recipe.seed + 1))
         fit(Lesson(network, [(heads, 2e-4)], settle, loss, short.steps, BATCHES_PER_STEP))
 
+
+def train(data: Path, out: Path, start: Start, recipe: Recipe, workers: int = 0) -> Path:
+    """With no steps, only what comes after the network is fitted anew. Returns the checkpoint."""
+    kept, aside = training_split(data)
+    network, manifest, beside = start.network, start.manifest, start.beside
+    recipe = replace(recipe, tokens=manifest.architecture.tokens)
+    frames = [label(entry) for entry in kept]
+    checkpoint = checkpoint_of(out, recipe, start.origin, [entry.name for entry in kept])
+    if recipe.steps:
+        _teach(start, frames, recipe, checkpoint, workers)
+
     tokens = PRESET_TOKENS["fast"]
-    seen = observe(network, frames, tokens, views=1)
-    unseen = observe(network, [label(entry) for entry in aside], tokens, views=4)
-    parts, prior = calibrate(network, seen, unseen, tokens), prior_of(seen)
+    views = observe(network, frames, tokens, turned=1)
+    seen = [one for one in views if one.plain]
+    unseen = observe(network, [label(entry) for entry in aside], tokens, turned=3)
+    parts, prior = calibrate(network, seen, unseen, tokens, fit_gauge(views)), prior_of(seen)
     encoder = open_text_encoder(manifest.text_encoder, beside)
-    examples = examples_of(data, seen, prior, recipe.seed)
-    parts["text"] = fit_text_head(encoder, examples, captions_of(unseen), recipe.seed).state_dict()
+    examples = examples_of(data, seen + unseen, prior, recipe.seed)
+    parts |= fit_text(encoder, examples, recipe.seed)
     history = {"after": manifest.training} if manifest.training else {}
     manifest = replace(
         manifest,

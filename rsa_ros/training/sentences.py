@@ -14,7 +14,7 @@ import numpy as np
 from rsa_ros.files import read_text
 from rsa_ros.scale.text import tidy
 from rsa_ros.tables import read_table
-from rsa_ros.training.calibration import Observation
+from rsa_ros.training.observation import Observation
 
 # The sentences of the paper's Table 7 test the head, so it never learns them.
 TABLE_7 = (
@@ -36,13 +36,21 @@ _PHRASINGS = (
     "A view of {place}, with {things} in sight.",
 )
 _PLACE_SIGMA = (0.45, 0.7)  # The places' distances are a model's guesses.
+VIEW_SIGMA = (0.25, 0.5)  # Between views that one sentence fits.
+_SCENE_WEIGHT = 3.0  # Of all captions of a scene's other views, against one of the frame itself.
 
 
 class Example(NamedTuple):
     kind: str
     text: str
     mean: Sequence[float] | np.ndarray
-    sigma: Sequence[float] | np.ndarray = (0.0, 0.0)  # Of the label itself.
+    sigma: Sequence[float] | np.ndarray  # Of the label itself.
+    about: Sequence[Observation] = ()  # The frames that the label was measured on.
+    weight: float = 1.0
+
+    @property
+    def dataset(self) -> str | None:
+        return self.about[0].frame.dataset if self.about else None
 
 
 def prior_of(seen: Sequence[Observation]) -> tuple[np.ndarray, np.ndarray]:
@@ -57,11 +65,10 @@ def prior_of(seen: Sequence[Observation]) -> tuple[np.ndarray, np.ndarray]:
     )  # Robots see table tops and fields, even if the data has none.
 
 
-def captions_of(observations: Sequence[Observation]) -> list[Example]:
+def _captions(observations: Sequence[Observation]) -> list[Example]:
     return [
-        Example("caption", text, one.truth)
+        Example("caption", text, one.truth, VIEW_SIGMA, [one])
         for one in observations
-        if one.plain
         for text in one.frame.captions
     ]
 
@@ -69,15 +76,19 @@ def captions_of(observations: Sequence[Observation]) -> list[Example]:
 def _scene_captions(data: Path, seen: Sequence[Observation]) -> list[Example]:
     """Captions of other views of a scene are labelled with the scene's mean."""
     path = (data if data.is_dir() else data.parent) / "scene_captions.csv"
-    scenes = defaultdict(list)
+    frames, texts = defaultdict(list), defaultdict(list)
     for one in seen:
-        scenes[one.frame.dataset, one.frame.scene].append(one.truth)
-    rows = read_table(path, ("dataset", "scene", "text")) if path.exists() else []
-    return [
-        Example("scene", row.text("text"), np.mean(pairs, 0), (0.2, 0.4))
-        for row in rows
-        if (pairs := scenes.get((row.text("dataset").lower(), row.text("scene"))))
-    ]
+        frames[one.frame.dataset, one.frame.scene].append(one)
+    for row in read_table(path, ("dataset", "scene", "text")) if path.exists() else []:
+        texts[row.text("dataset").lower(), row.text("scene")].append(row.text("text"))
+    examples = []
+    for scene, about in frames.items():
+        mean, weight = np.mean([one.truth for one in about], 0), _SCENE_WEIGHT * len(about) ** 0.5
+        examples += [
+            Example("scene", text, mean, VIEW_SIGMA, about, weight / len(texts[scene]))
+            for text in texts[scene]
+        ]
+    return examples
 
 
 def _places(rng: np.random.Generator) -> list[Example]:
@@ -102,9 +113,9 @@ def _not_scenes(prior: tuple[np.ndarray, np.ndarray], rng: np.random.Generator) 
 def examples_of(
     data: Path, seen: Sequence[Observation], prior: tuple[np.ndarray, np.ndarray], seed: int
 ) -> list[Example]:
-    rng = np.random.default_rng(seed)
+    rng, seen = np.random.default_rng(seed), [one for one in seen if one.plain]
     examples = [
-        *captions_of(seen),
+        *_captions(seen),
         *_scene_captions(data, seen),
         *_places(rng),
         *_not_scenes(prior, rng),

@@ -41,8 +41,14 @@ def copy_pretrained(source: Path, target: Path) -> None:
             shutil.copy2(file, target)
 
 
-def write_model(out: Path, manifest: Manifest, parts: Parts, beside: Path) -> None:
-    """A backbone or text encoder in a local folder is copied, so that the model can be moved."""
+def write_model(
+    out: Path, manifest: Manifest, parts: Parts, beside: Path, accurate: str = "", partner: str = ""
+) -> None:
+    """A backbone or text encoder in a local folder is copied, so that the model can be moved.
+
+    The other models that the manifest links to are not, so those links are given anew.
+    """
+    manifest = replace(manifest, accurate=accurate, partner=partner)
     for name in _PRETRAINED:
         if (source := beside / getattr(manifest, name)).is_dir():
             copy_pretrained(source, out / name)

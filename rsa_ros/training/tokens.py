@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from torch.utils.data import Dataset
 
 from rsa_ros.model.text_encoders import SentenceEncoder
-from rsa_ros.training.calibration import Observation
+from rsa_ros.training.observation import Observation
 
 DEPTH_WORDS = ("touching", "very close", "close", "not far", "a little far", "far", "very distant")
 # A stretch of one drive shows less of a site's variety than the robot will meet.

@@ -1,0 +1,79 @@
+"""The accurate preset's own network, and model folders of earlier formats."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from rsa_ros import DepthEstimator
+from rsa_ros.cli.main import main
+from rsa_ros.errors import BackendError
+from rsa_ros.model_folder import ModelFolder
+from rsa_ros.runtime import exports
+
+SMALL, BASE = "facebook/dinov2-small", "facebook/dinov2-base"
+
+
+def test_the_larger_network_matches_its_reference_and_the_smaller(base_backbone, estimator, photo):
+    larger = DepthEstimator(backend="cpu", preset="accurate")
+    reference = DepthEstimator(backend="torch", preset="accurate", precision="fp32")(*photo).depth
+    assert (larger.setup["backbone"], estimator.setup["backbone"]) == (BASE, SMALL)
+    assert np.abs(larger(*photo).depth / reference - 1).mean() < 0.04
+    shapes = np.log([reference.ravel(), estimator(*photo).depth.ravel()])
+    assert np.corrcoef(shapes)[0, 1] > 0.9
+
+
+def test_a_robot_that_cannot_download_it_uses_the_smaller(photo, tmp_path, monkeypatch, caplog):
+    def download(name, _):
+        if not online:
+            raise BackendError(f"the model hub did not give {name}")
+
+    def backbone():
+        return DepthEstimator(backend="torch", preset="accurate").setup["backbone"]
+
+    monkeypatch.setenv("RSA_CACHE", str(tmp_path))
+    monkeypatch.setattr(exports, "weights_of", download)
+    online = False
+    assert backbone() == SMALL and BASE in caplog.text and "less accurate" in caplog.text
+    online = True
+    assert backbone() == BASE
+    online = False
+    assert backbone() == BASE  # A warm cache asks nothing of the hub.
+
+
+def test_pack_holds_both_networks_unless_told(base_backbone, tmp_path):
+    assert main(["pack", "--out", str(tmp_path / "both")]) == 0
+    inner = ModelFolder((tmp_path / "both").rename(tmp_path / "moved")).in_preset("accurate")
+    assert (inner.path / inner.manifest.backbone / "model.safetensors").stat().st_size > 300e6
+    assert inner.partner.path == (tmp_path / "moved").resolve()
+    assert main(["pack", "--out", str(tmp_path / "one"), "--preset", "fast"]) == 0
+    one = ModelFolder(tmp_path / "one")
+    assert one.in_preset("accurate") is one and not (one.path / "accurate").exists()
+
+
+def test_a_hub_model_is_itself_in_every_preset(tiny_hub_model):
+    model = ModelFolder(tiny_hub_model)
+    assert model.in_preset("accurate") is model
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_format_opens(estimator, photo, tmp_path, version):
+    folder = shutil.copytree(estimator.model.path, tmp_path / "model")
+    manifest = json.loads((folder / "model.json").read_text())
+    fields = list(manifest["architecture"].items())[: 5 if version == 1 else -1]
+    for name in ("accurate", "preset")[: 3 - version]:
+        del manifest[name]
+    manifest |= {"architecture": dict(fields), "format_version": version}
+    (folder / "model.json").write_text(json.dumps(manifest))
+    weights = {
+        name: array[:5] if name.startswith("text.layers.4") else array
+        for name, array in load_file(folder / "weights.safetensors").items()
+        if not name.startswith(("gauge.", "words.", "text.known"))
+    }
+    save_file(weights, folder / "weights.safetensors")
+    old = DepthEstimator(model=folder, backend="torch", preset="accurate")
+    assert (old.setup["backbone"], old.tokens) == (SMALL, 1000)
+    assert np.median(old(*photo).depth / estimator(*photo).depth) == pytest.approx(1, abs=0.2)
+    assert old.text("a kitchen").typical_depth < old.text("a motorway").typical_depth
