@@ -41,12 +41,12 @@ def test_a_result_is_metric_aligned_and_outlives_the_next_call(estimator, photo)
 
 
 @pytest.mark.parametrize("size", [(160, 120), (1280, 960), (3840, 2880)])
-def test_any_resolution_gives_the_same_metres(estimator, photo, size):
-    rgb, camera = photo
+def test_any_resolution_gives_the_same_metres(photo, size):
+    (rgb, camera), estimator = photo, DepthEstimator(backend="cpu", precision="fp32")
     result = estimator(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), camera.resized(*size))
     assert result.depth.shape == size[::-1]
     assert gap(result.depth_at(640, 480), estimator(rgb, camera).depth) < (
-        0.2 if size[0] < 300 else 0.03
+        0.2 if size[0] < 300 else 0.015
     )
 
 

@@ -41,3 +41,8 @@ def test_each_bag_replays_with_no_option(data, tmp_path, name, frames):
 def test_each_bag_evaluates_with_no_option(data, tmp_path, name, frames):
     summary = evaluate(tmp_path, data / "bags" / name)
     assert summary["frames"] == frames and summary["methods"]["all"]["delta1"] > 0.6
+
+
+def test_the_accurate_preset_on_nyu(data, base_backbone, tmp_path):
+    summary = evaluate(tmp_path, data / "frames", "--dataset", "nyu", "--preset", "accurate")
+    assert summary["methods"]["all"]["delta1"] >= 0.9

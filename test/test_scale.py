@@ -1,5 +1,7 @@
 """Opinions, and each source on a room whose shape is exact and whose scale is off."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scenes import CAMERA, percept_at, pose_at, render
@@ -12,6 +14,7 @@ from rsa_ros.scale.odometry import Odometry
 from rsa_ros.scale.opinion import Opinion, combine, log_depth, scale_and_shift
 from rsa_ros.scale.points import points_opinion
 from rsa_ros.scale.senses import Senses
+from rsa_ros.scale.text import text_opinion
 
 BOX = ((2.0, -0.6, 0), (2.6, 0.1, 0.5))
 
@@ -209,3 +212,26 @@ def test_only_a_sure_and_repeated_opinion_outlasts_its_source(sigma, frames, kep
         opinions = history.remember(history.advance(percept, Senses(stamp=number / 30), 0), fresh)
         assert fresh.keys() <= opinions.keys()
     assert ("floor" in opinions) == kept
+
+
+def test_a_silent_sources_lesson_weakens_in_a_view_of_another_depth():
+    def sigma_later(metres):
+        history, far = History(), said(3, 0.3)
+        for frame in range(11):
+            image = far if frame < 10 else said(metres, 0.3)
+            history.advance(
+                SimpleNamespace(opinion=image, camera=None),
+                Senses.checked(None, None, None, frame / 10),
+                0,
+            )
+            spoken = history.remember(image, {"floor": said(4, 0.05)} if frame < 10 else {})
+        return spoken["floor"].sigma
+
+    assert sigma_later(3) < 0.07 and sigma_later(1.5) > 0.3
+
+
+def test_a_sure_sentence_counts_no_more_than_a_strange_picture():
+    prior, image = said(4, 0.86), said(1, 0.45)
+    text = text_opinion(said(2, 0.25), prior, image, sighted=True)
+    estimate = combine({"image": image, "text": text}).estimate
+    assert 1.1 < estimate.typical_depth < 1.42 and estimate.sigma > 0.3

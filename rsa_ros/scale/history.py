@@ -18,6 +18,7 @@ _MEMORY = 10.0  # Seconds for which a silent source's correction lasts.
 _FADING = 0.08  # Its sigma grows by this much in one second, and as the root of the time.
 _ADRIFT = 0.3, 0.6  # The same two, for a network with no idea of scale.
 _OUTLASTS = 5.0  # Times as long as it was taught: one frame's may be that view's own error.
+_NEW_VIEW = 0.5  # Of a change in the picture's log depth: a nearer view has other errors.
 _FLICKER = 0.7  # Of the image's sigma.
 
 
@@ -27,6 +28,7 @@ class _Lesson:
     information: np.ndarray
     stamp: float
     taught: float  # Seconds for which the source has been saying this.
+    view: float  # The image's log typical depth at the time.
 
 
 class History:
@@ -86,11 +88,14 @@ class History:
                     information = before + now
                     correction = old.correction + np.linalg.solve(information, now @ gap)
                     taught += old.taught
-            self._lessons[name] = _Lesson(correction, information, self._stamp, taught)
+            self._lessons[name] = _Lesson(
+                correction, information, self._stamp, taught, image.mean[0]
+            )
         memory, fading = (_MEMORY, _FADING) if self._anchored else _ADRIFT
         for name, lesson in self._lessons.items():
             if (age := self._stamp - lesson.stamp) <= min(memory, _OUTLASTS * lesson.taught):
-                covariance = _covariance(lesson) + np.diag([1.0, 25.0]) * fading**2 * age
+                faded = fading**2 * age + (_NEW_VIEW * (image.mean[0] - lesson.view)) ** 2
+                covariance = _covariance(lesson) + np.diag([1.0, 25.0]) * faded
                 opinions[name] = Opinion(image.mean + lesson.correction, np.linalg.inv(covariance))
         return opinions
 

@@ -17,6 +17,7 @@ from rsa_ros.scale.opinion import Opinion
 Describer = Callable[[np.ndarray], str]  # A picture to a sentence.
 MAX_CHARACTERS = 1000  # More than an encoder reads; the rest is never looked at.
 _FAMILIAR_SIGMA = 0.2  # Below this, sentences did more harm than good on scenes set aside.
+_ABROAD_SIGMA = 0.45  # That of a place which the data lacks.
 _SENTENCES_KEPT = 1024
 
 
@@ -31,13 +32,16 @@ def text_opinion(
 
     Both heads learnt the same prior, which must count once. And in a familiar picture the image's
     head has already seen the kind of place: a sentence is news as far as the picture is strange.
-    A `sighted` network, one with an opinion of its own, needs no sentence's guess at the spread.
+    `sighted` is for a network with an opinion of its own, which has seen the spread too.
     """
-    added = said.without(prior) if said else None
-    if added and sighted:
-        added = replace(added, information=added.information * [1, 1e-4])
-    strangeness = 1 - (_FAMILIAR_SIGMA / image.sigma) ** 2
-    return replace(added, independence=max(0.05, strangeness)) if added else None
+    if not said or not (added := said.without(prior)):
+        return None
+    news = max(0.05, 1 - (_FAMILIAR_SIGMA / image.sigma) ** 2)
+    if not sighted:
+        return replace(added, independence=news)
+    # A sentence's sigma was measured on familiar pictures, and it only counts on the others.
+    news *= min(1.0, said.sigma / _ABROAD_SIGMA) ** 2
+    return Opinion(added.mean, added.information * [1, 1e-4], news)
 
 
 def from_raw(said: Opinion, low: float, mean: float) -> Opinion:
