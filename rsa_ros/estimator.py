@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rsa_ros.blindness import blindness
+from rsa_ros.blindness import blindness, is_featureless, thumbnail
 from rsa_ros.camera import Camera
 from rsa_ros.errors import InputError
 from rsa_ros.lens import pinhole_view
@@ -145,6 +145,9 @@ class DepthEstimator:
         if not np.isfinite(percept.maps.sum() + opinion.mean.sum() + opinion.information.sum()):
             return "the network's output is not finite: set precision to fp32"
         relative, error, sky = percept.maps[:, ::4, ::4]
+        # In INT8 a blue wall can pass for sky, and so for a clear way.
+        if sky.max() > 0.5 and is_featureless(thumbnail(percept.rgb)):
+            return "the picture has no detail, and may be sky or a wall: check the camera's aim"
         doubtful = error[(relative >= 0) & (sky < 0.5)] > self.settings.max_pixel_error
         if doubtful.size < 0.02 * error.size or doubtful.mean() > _MOST_DOUBTFUL:
             return "the network recognises too little in the picture: check focus, light and aim"

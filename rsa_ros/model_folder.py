@@ -104,7 +104,12 @@ class ModelFolder:
 
     @cached_property
     def partner(self) -> ModelFolder | None:
-        return ModelFolder(self.path / self.manifest.partner) if self.manifest.partner else None
+        if not self.manifest.partner:
+            return None
+        partner = ModelFolder(self.path / self.manifest.partner)
+        if partner.manifest.partner or not partner.manifest.architecture.metric:
+            raise InputError(f"{partner.name} is no partner: it has one, or no scale of its own")
+        return partner
 
     @cached_property
     def processor(self) -> Processor:

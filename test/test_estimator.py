@@ -56,10 +56,18 @@ def test_portrait(estimator, photo):
     assert gap(depth, estimator(rgb, camera).depth[:, 140:500]) < 0.15
 
 
-@pytest.mark.parametrize("colour", [(200, 195, 185), (240, 240, 244), (150, 190, 235)])
+@pytest.mark.parametrize("colour", [(200, 195, 185), (240, 240, 244)])
 def test_a_plain_wall_is_a_near_obstacle_and_not_sky(estimator, colour):
     result = estimator(np.full((480, 640, 3), colour, np.uint8), Camera.from_fov(640, 480, 65))
     assert result.depth.max() < 3 and result.interval[1] > 2 * result.interval[0]
+
+
+@pytest.mark.parametrize("colour", [(150, 190, 235), (120, 170, 230), (170, 200, 240)])
+@pytest.mark.parametrize("noise", [0, 3])
+def test_a_sky_blue_wall_is_never_a_clear_way(estimator, colour, noise):
+    rgb = np.random.default_rng(0).normal(colour, noise, (480, 640, 3)).clip(0, 255)
+    result = estimator(rgb.astype(np.uint8), Camera.from_fov(640, 480, 65))
+    assert result.withheld or result.depth.max() < 3
 
 
 def test_the_papers_table_7(estimator, photo):

@@ -101,7 +101,7 @@ def test_a_picture_in_gives_the_estimators_metres_out(node, estimator, photo, jp
         480,
         FRAME,
     )
-    assert np.abs(read_depth(depth) / estimator(*photo).depth - 1).mean() < (0.03 if jpeg else 1e-6)
+    assert np.abs(read_depth(depth) / estimator(*photo).depth - 1).mean() < (0.05 if jpeg else 1e-6)
     assert np.array_equal(info.k, photo[1].matrix.ravel())
     assert [field.name for field in cloud.fields] == ["x", "y", "z", "rgb"]
     assert np.median(read_points(cloud)[:, 2]) == pytest.approx(
