@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rsa_ros.model.heads import Gauge
 from rsa_ros.training.observation import Observation
+from rsa_ros.training.ridge import solve_ridge
 
 _PENALTY = 0.8  # Of the features' whole variance, over the number of views.
 _TURNED = 0.5  # The weight of a turned view, against a frame as recorded.
@@ -33,8 +34,8 @@ def _ridge(seen: Sequence[Observation]) -> tuple[Tensor, Tensor, Tensor]:
     centre, usual = weights @ features, weights @ levels
     weighted = (features - centre).T * weights
     squares = weighted @ (features - centre)
-    squares.diagonal().add_(_PENALTY * squares.trace() / len(seen))
-    return centre, usual, torch.linalg.solve(squares, weighted @ (levels - usual))
+    penalty = _PENALTY * squares.trace() / len(seen)
+    return centre, usual, solve_ridge(squares, weighted @ (levels - usual), penalty)
 
 
 def fit_gauge(seen: Sequence[Observation]) -> Gauge | None:

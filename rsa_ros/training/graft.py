@@ -16,6 +16,7 @@ from rsa_ros.hub import read_json, require
 from rsa_ros.model.own_network import OwnNetwork
 from rsa_ros.model_folder import Architecture
 from rsa_ros.training.loss import predict
+from rsa_ros.training.ridge import solve_ridge
 
 # The layers that read the backbone, and their ridge penalties for features of unit variance.
 # The scale's has one sample a picture, and would learn the pictures by heart.
@@ -50,9 +51,9 @@ class _Regression:
         self.products.addmm_(x.T, y)
 
     def solve(self, penalty: float) -> dict[str, Tensor]:
-        squares = self.squares.double()
-        squares.diagonal()[:-1] += penalty * self.squares[-1, -1]
-        solution = torch.linalg.solve(squares, self.products.double())
+        penalties = torch.full([len(self.squares)], penalty * float(self.squares[-1, -1]))
+        penalties[-1] = 0  # The bias is free.
+        solution = solve_ridge(self.squares, self.products, penalties)
         return {"weight": solution[:-1].T, "bias": solution[-1]}
 
 
