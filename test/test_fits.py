@@ -57,6 +57,20 @@ def test_a_word_that_tells_the_size_is_learnt():
     assert known["rooms"][2].exp() > 0.2  # However well it fits one camera's frames.
 
 
+def test_a_scenes_caption_is_labelled_by_the_frame_that_it_describes():
+    encoder, examples = open_text_encoder(ModelFolder().manifest.text_encoder, Path()), []
+    for scene in map(str, range(30)):
+        near, far = observed(0.2, 0, scene=scene), observed(1.2, 0, scene=scene)
+        for text, one in (("a sink and a tap", near), ("a long hallway", far)):
+            examples.append(Example("caption", text, one.truth, (0, 0), [one]))
+        for text in ("The image shows a basin with a faucet.", "The image shows a corridor."):
+            examples.append(Example("scene", text, (0.7, 0), (0, 0), [near, far]))
+    words, known = fit_words(encoder, examples, encoder.embed([one.text for one in examples]))
+    texts = [one.text for one in examples[-2:]]
+    said = known["rooms"][0] + words(encoder.embed(texts), *encoder.read(texts))[:, 0]
+    assert said.tolist() == pytest.approx([0.2, 1.2], abs=0.15)
+
+
 @torch.no_grad()
 def test_grafted_heads_give_the_donors_shape(photo):
     donor, network = load_network(ModelFolder()), load_network(ModelFolder())

@@ -8,23 +8,26 @@ network is left to tell the kind of place, and this fit tells one view of it fro
 from __future__ import annotations
 
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from rsa_ros.model.heads import Words
 from rsa_ros.model.text_encoders import TextEncoder
 from rsa_ros.scale.opinion import Z90
-from rsa_ros.training.observation import LARGER_SET, best_offset
+from rsa_ros.training.observation import LARGER_SET, Observation, best_offset
+from rsa_ros.training.ridge import solve_ridge
 from rsa_ros.training.sentences import VIEW_SIGMA, Example
 
 _PENALTY = 2.5
 _WORD_GAIN, _SET_GAIN = 1.3, 30.0  # A larger feature is penalised less.
 _MOST_WORDS, _RAREST = 2000, 4
 _FOLDS = 5
+_LIKENESS = 0.05  # A cosine that is higher by this much makes a frame e times as likely.
 
 
 def _word_features(encoder: TextEncoder, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
@@ -38,17 +41,31 @@ def _word_features(encoder: TextEncoder, texts: Sequence[str]) -> tuple[Tensor, 
     return common, shares.scatter_add_(1, columns[tokens], Words.shares(mask))[:, :-1]
 
 
-def _ridge(features: Tensor, examples: Sequence[Example]) -> tuple[Tensor, np.ndarray]:
+def _pairs(examples: Sequence[Example], embeddings: Tensor) -> Tensor:
+    """The labels. A caption of another view takes that of the scene's frames that read like it."""
+    topics = defaultdict[Observation, Tensor](lambda: torch.zeros(embeddings.shape[1]))
+    for one, embedding in zip(examples, embeddings, strict=True):
+        if one.kind == "caption":
+            topics[one.about[0]] += embedding
+    pairs = []
+    for one, embedding in zip(examples, embeddings, strict=True):
+        likeness = F.normalize(torch.stack([topics[seen] for seen in one.about])) @ embedding
+        truths = torch.tensor(np.array([seen.truth for seen in one.about], np.float32))
+        pairs.append((likeness / _LIKENESS).softmax(0) @ truths)
+    return torch.stack(pairs)
+
+
+def _ridge(
+    features: Tensor, pairs: Tensor, examples: Sequence[Example]
+) -> tuple[Tensor, np.ndarray]:
     """The coefficients, and each example's answer from a fit that left its scene out."""
-    pairs = torch.tensor(np.array([one.mean for one in examples], np.float32))
     weighted = features * torch.tensor([[one.weight] for one in examples])
     scenes = [zlib.crc32(one.about[0].frame.scene.encode()) % _FOLDS for one in examples]
     folds = [torch.tensor(scenes) == fold for fold in range(_FOLDS)]
     sums = torch.stack([weighted[f].T @ torch.cat([pairs[f], features[f]], 1) for f in folds])
 
     def solve(total: Tensor) -> Tensor:
-        squares = total[:, 2:].double() + _PENALTY * torch.eye(len(total))
-        return torch.linalg.solve(squares, total[:, :2].double()).float()
+        return solve_ridge(total[:, 2:], total[:, :2], _PENALTY)
 
     whole, unseen = sums.sum(0), torch.empty_like(pairs)
     for fold, own in zip(folds, sums, strict=True):
@@ -71,7 +88,7 @@ def fit_words(
     common, shares = _word_features(encoder, [one.text for one in chosen])
     sets = torch.tensor([[one.dataset == name for name in larger] for one in chosen])
     features = torch.cat([_WORD_GAIN * shares, embeddings[rows], _SET_GAIN * sets], 1)
-    coefficients, unseen = _ridge(features, chosen)
+    coefficients, unseen = _ridge(features, _pairs(chosen, embeddings[rows]), chosen)
     table, words.topic, pairs = coefficients.split([len(common), encoder.features, len(larger)])
     words.table[common] = _WORD_GAIN * table
 
