@@ -38,7 +38,9 @@ def turned_view(frame: Labelled, grid: Grid, rng: np.random.Generator) -> View:
     """The frame through another lens, turned about the camera's centre, which is exact."""
     source, (width, height) = frame.camera, grid.size
     half = np.array([source.width / source.fx, source.height / source.fy]) / 2
-    zoom = math.exp(rng.uniform(-0.55, 0) if rng.random() < 0.2 else rng.uniform(0.03, 0.6))
+    # A tall view cut from a car's flat picture is a long lens, and robots have wide ones.
+    wider = rng.random() < (0.65 if source.aspect > 1.5 * width / height else 0.2)
+    zoom = math.exp(rng.uniform(-0.55, 0) if wider else rng.uniform(0.03, 0.6))
     focal = zoom * max(width / half[0], height / half[1]) / 2
     stretch = math.exp(rng.normal(0, 0.03))
     view = Camera(
