@@ -48,6 +48,8 @@ def test_pack_holds_both_networks_unless_told(base_backbone, tmp_path):
     inner = ModelFolder((tmp_path / "both").rename(tmp_path / "moved")).in_preset("accurate")
     assert (inner.path / inner.manifest.backbone / "model.safetensors").stat().st_size > 300e6
     assert inner.partner.path == (tmp_path / "moved").resolve()
+    (encoder,) = (tmp_path / "moved").rglob("text_encoder")
+    assert (inner.path / inner.manifest.text_encoder).samefile(encoder)
     assert main(["pack", "--out", str(tmp_path / "one"), "--preset", "fast"]) == 0
     one = ModelFolder(tmp_path / "one")
     assert one.in_preset("accurate") is one and not (one.path / "accurate").exists()

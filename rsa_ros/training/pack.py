@@ -12,13 +12,17 @@ from rsa_ros.model_folder import ModelFolder
 from rsa_ros.training.store import check_free, write_model
 
 
+def _encoder_of(model: ModelFolder) -> Path:
+    return text_encoder_weights(model.manifest.text_encoder, model.path).parent
+
+
 def _write(model: ModelFolder, out: Path, **links: str) -> None:
     manifest = model.manifest
     fetch(manifest.backbone, model.path, "preprocessor_config.json")
     local = replace(
         manifest,
         backbone=str(weights_of(manifest.backbone, model.path).parent),
-        text_encoder=str(text_encoder_weights(manifest.text_encoder, model.path).parent),
+        text_encoder=str(_encoder_of(model)),
     )
     write_model(out, local, stored(model), model.path, **links)
 
@@ -31,5 +35,8 @@ def pack(model: ModelFolder, out: Path, preset: str) -> None:
     if inner:
         check_free(out / inner)
         larger = model.in_preset("accurate")
-        _write(larger, out / inner, partner=larger.manifest.partner)
+        links = {"partner": larger.manifest.partner}
+        if _encoder_of(larger).samefile(_encoder_of(model)):
+            links["text_encoder"] = "../text_encoder"
+        _write(larger, out / inner, **links)
     _write(model, out, accurate=inner)

@@ -41,18 +41,17 @@ def copy_pretrained(source: Path, target: Path) -> None:
             shutil.copy2(file, target)
 
 
-def write_model(
-    out: Path, manifest: Manifest, parts: Parts, beside: Path, accurate: str = "", partner: str = ""
-) -> None:
+def write_model(out: Path, manifest: Manifest, parts: Parts, beside: Path, **links: str) -> None:
     """A backbone or text encoder in a local folder is copied, so that the model can be moved.
 
-    The other models that the manifest links to are not, so those links are given anew.
+    Other models are not, so the manifest's links to them are dropped. `links` are the manifest's
+    fields that name what is already in place.
     """
-    manifest = replace(manifest, accurate=accurate, partner=partner)
     for name in _PRETRAINED:
-        if (source := beside / getattr(manifest, name)).is_dir():
+        if name not in links and (source := beside / getattr(manifest, name)).is_dir():
             copy_pretrained(source, out / name)
-            manifest = replace(manifest, **{name: name})  # type: ignore[arg-type]
+            links[name] = name
+    manifest = replace(manifest, **{"accurate": "", "partner": ""} | links)  # type: ignore[arg-type]
     tensors = {f"{p}.{k}": v.contiguous() for p, state in parts.items() for k, v in state.items()}
     write_atomically(out / WEIGHTS, save(tensors))
     manifest.save(out)
