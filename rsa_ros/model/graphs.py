@@ -35,10 +35,11 @@ class _Reader(nn.Module):
         seen = self.network(pixels)
         if not self.doubt:
             return seen, None
+        excess = self.doubt.excess(seen.summary)
         if self.gauge:
-            level, excess = seen.level(seen.relative()[2]), self.doubt.excess(seen.summary)
+            level = seen.level(seen.relative()[2])
             seen = seen._replace(offset=seen.offset + self.gauge(seen.pooled, level, excess))
-        return seen, self.doubt(seen.summary, seen.log_sigma)
+        return seen, self.doubt(excess, seen.log_sigma)
 
 
 class Encode(nn.Module):

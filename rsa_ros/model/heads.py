@@ -39,9 +39,8 @@ class Doubt(nn.Module):
         """0 for a picture as familiar as most unseen ones, 1 for one with twice their novelty."""
         return F.relu(self.novelty(summary) / self.terms[0] - 1)
 
-    def forward(self, summary: Tensor, log_sigma: Tensor) -> Tensor:
+    def forward(self, excess: Tensor, log_sigma: Tensor) -> Tensor:
         _, own_gain, novel_gain, spread = self.terms.unbind()
-        excess = self.excess(summary)
         sigma = ((own_gain * log_sigma.exp()).square() + (novel_gain * excess).square()).sqrt()
         sigma = sigma.clamp(0.03, _WIDEST_IMAGE_SIGMA)
         return torch.stack([sigma, spread + sigma], dim=1)

@@ -41,13 +41,14 @@ def _fit_doubt(
     errors = torch.tensor(np.array([one.truth - one.guess for one in unseen]))
     plain = torch.tensor([one.plain for one in unseen])
     doubt.terms[0] = usual = max(float(doubt.novelty(summaries[plain]).median()), 1e-20)
+    excess = doubt.excess(summaries)
     if gauge:
-        errors[:, 0] -= gauged(gauge, unseen, doubt.excess(summaries))
+        errors[:, 0] -= gauged(gauge, unseen, excess)
     errors = errors.abs()
     spread = float(errors[:, 1].quantile(0.9)) / Z90
     for gain in np.geomspace(0.3, 10, 120):
         doubt.terms = torch.tensor([usual, gain, _NOVELTY_GAIN, spread], dtype=torch.float32)
-        inside = (errors[:, 0] < Z90 * doubt(summaries, log_sigmas)[:, 0]).float()
+        inside = (errors[:, 0] < Z90 * doubt(excess, log_sigmas)[:, 0]).float()
         # The head is surest of pictures as they were recorded, so those must hold on their own.
         if min(inside.mean(), inside[plain].mean()) >= _COVERAGE:
             break
