@@ -19,8 +19,8 @@ def is_featureless(small: np.ndarray) -> bool:
     return bool((detail > 1.0 + 0.02 * grey.mean()).mean() < 0.02)
 
 
-def blindness(rgb: np.ndarray) -> str | None:
-    """Why nothing can be seen, or None. A plain wall in ordinary light can be seen."""
+def blindness(rgb: np.ndarray, taken_for_sky: bool = False) -> str | None:
+    """Why nothing can be seen, or None. A plain wall can be, unless it would pass for sky."""
     small = thumbnail(rgb)
     if (small < 14).mean() > 0.99:
         return "the picture is black: uncover the lens, add light or raise the exposure"
@@ -30,4 +30,6 @@ def blindness(rgb: np.ndarray) -> str | None:
     glows_red = max(green, blue) < 0.2 * red  # Light through a finger.
     if (0.3 * red + 0.59 * green + 0.11 * blue < 45 or glows_red) and is_featureless(small):
         return "the picture is dark and has no detail: uncover or clean the lens"
+    if taken_for_sky and is_featureless(small):
+        return "the picture has no detail, and may be sky or a wall: check the camera's aim"
     return None

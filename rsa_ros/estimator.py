@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rsa_ros.blindness import blindness, is_featureless, thumbnail
+from rsa_ros.blindness import blindness
 from rsa_ros.camera import Camera
 from rsa_ros.errors import InputError
 from rsa_ros.lens import pinhole_view
@@ -19,7 +19,6 @@ from rsa_ros.percept import Percept
 from rsa_ros.result import Result
 from rsa_ros.runtime.backend import open_backend
 from rsa_ros.runtime.check import OUTPUTS
-from rsa_ros.runtime.exports import Exports
 from rsa_ros.scale.floor import floor_opinion
 from rsa_ros.scale.history import History
 from rsa_ros.scale.image import image_opinion
@@ -40,12 +39,9 @@ class DepthEstimator:
         if "model" in changes:
             changes["model"] = str(changes["model"] or "")
         self.settings = settings = replace(settings or Settings(), **changes)
-        named = ModelFolder(settings.model)
-        self.backend = open_backend(Exports(named), settings)
-        usual = named.manifest.preset or ("accurate" if self.backend.on_gpu else "fast")
-        self.preset = usual if settings.preset == "auto" else settings.preset
-        exports = self.backend.exports = self.backend.exports.in_preset(self.preset)
-        self.model = exports.model
+        self.backend = open_backend(ModelFolder(settings.model), settings)
+        exports = self.backend.exports
+        self.preset, self.model = self.backend.preset, exports.model
         self.prior = Opinion.of(self.model.manifest.prior_mean, self.model.manifest.prior_sigma)
         self.tokens, self._design = self.model.tokens(self.preset), self.model.manifest.architecture
         self.text = TextSource(lambda: exports.common, exports.common_key, self._design.context > 0)
@@ -106,7 +102,7 @@ class DepthEstimator:
     def resolve(self, percept: Percept, said: Opinion | None, senses: Senses) -> Result:
         """Give a percept its size. `said` is the sentence's opinion, from `self.text`."""
         said = self.applied(said, percept)
-        problem = blindness(percept.rgb) or self._distrust(percept)
+        problem = blindness(percept.rgb, percept.maps[2].max() > 0.5) or self._distrust(percept)
         if problem:
             verdict = combine({"prior": self.prior})
         elif self.settings.scale_from == "text":
@@ -145,9 +141,6 @@ class DepthEstimator:
         if not np.isfinite(percept.maps.sum() + opinion.mean.sum() + opinion.information.sum()):
             return "the network's output is not finite: set precision to fp32"
         relative, error, sky = percept.maps[:, ::4, ::4]
-        # In INT8 a blue wall can pass for sky, and so for a clear way.
-        if sky.max() > 0.5 and is_featureless(thumbnail(percept.rgb)):
-            return "the picture has no detail, and may be sky or a wall: check the camera's aim"
         doubtful = error[(relative >= 0) & (sky < 0.5)] > self.settings.max_pixel_error
         if doubtful.size < 0.02 * error.size or doubtful.mean() > _MOST_DOUBTFUL:
             return "the network recognises too little in the picture: check focus, light and aim"

@@ -70,6 +70,16 @@ def test_a_sky_blue_wall_is_never_a_clear_way(estimator, colour, noise):
     assert result.withheld or result.depth.max() < 3
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_sky_blue_wall_with_a_picture_on_it_is_seen(estimator, photo, seed):
+    rng = np.random.default_rng(seed)
+    rgb = rng.normal(rng.uniform([100, 160, 215], [170, 200, 250]), 2, (480, 640, 3)).clip(0, 255)
+    row, column = rng.integers(50, 350, 2)
+    rgb[row : row + 90, column : column + 120] = cv2.resize(photo[0], (120, 90))
+    result = estimator(rgb.astype(np.uint8), Camera.from_fov(640, 480, 65))
+    assert not result.withheld and np.isfinite(result.depth).all()
+
+
 def test_the_papers_table_7(estimator, photo):
     estimator.settings = replace(estimator.settings, scale_from="text")
     *rooms, people, van, highway = (np.median(estimator(*photo, text).depth) for text in TABLE_7)

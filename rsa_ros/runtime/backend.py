@@ -7,6 +7,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +17,7 @@ import numpy as np
 from rsa_ros.camera import Camera
 from rsa_ros.errors import BackendError
 from rsa_ros.grid import Grid
+from rsa_ros.model_folder import ModelFolder
 from rsa_ros.runtime import check
 from rsa_ros.runtime.exports import Exports
 from rsa_ros.settings import Settings
@@ -33,12 +35,22 @@ class Backend(ABC):
     on_gpu: bool  # A GPU resizes the picture in its graph; a CPU does so faster outside.
     precisions: tuple[str, ...]  # The fastest first.
 
-    def __init__(self, exports: Exports, settings: Settings) -> None:
-        self.exports, self.settings = exports, settings
+    def __init__(self, model: ModelFolder, settings: Settings) -> None:
+        self._named, self.settings = model, settings
         self.precision = settings.precision
         self.ready_since = 0.0  # On the monotonic clock; Inf while an encoder is being built.
         self._encoders: dict[Grid, Runner] = {}
         self._projectors: dict[str, Runner] = {}
+
+    @cached_property
+    def preset(self) -> str:
+        usual = self._named.manifest.preset or ("accurate" if self.on_gpu else "fast")
+        return usual if self.settings.preset == "auto" else self.settings.preset
+
+    @cached_property
+    def exports(self) -> Exports:
+        """Not found in advance: a backend that is passed over must not download its model."""
+        return Exports.in_preset(self._named, self.preset)
 
     @abstractmethod
     def load_encode(self, grid: Grid, precision: str) -> tuple[Runner, Sequence[np.ndarray]]:
@@ -112,10 +124,10 @@ def _has_gpu() -> bool:
     return any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/nvmap", "/dev/dxg"))
 
 
-def open_backend(exports: Exports, settings: Settings) -> Backend:
+def open_backend(model: ModelFolder, settings: Settings) -> Backend:
     def start(name: str) -> Backend:
         try:
-            return import_module(f"rsa_ros.runtime.{name}_backend").BACKEND(exports, settings)
+            return import_module(f"rsa_ros.runtime.{name}_backend").BACKEND(model, settings)
         except ImportError as error:
             extra = "[tensorrt]" if name == "tensorrt" else ""
             raise BackendError(

@@ -10,8 +10,8 @@ import numpy as np
 
 from rsa_ros.camera import Camera
 from rsa_ros.grid import Grid
+from rsa_ros.model_folder import ModelFolder
 from rsa_ros.runtime.backend import Backend, Runner, read_answers
-from rsa_ros.runtime.exports import Exports
 from rsa_ros.runtime.openvino_runner import OpenVinoRunner, capabilities
 from rsa_ros.settings import Settings
 
@@ -26,11 +26,11 @@ class CpuBackend(Backend):
     name = "cpu"
     on_gpu = False
 
-    def __init__(self, exports: Exports, settings: Settings) -> None:
-        super().__init__(exports, settings)
+    def __init__(self, model: ModelFolder, settings: Settings) -> None:
+        super().__init__(model, settings)
         # BF16 has FP32's range. Arm's FP16 would hold the running sums too, and can overflow.
         self._half = "bf16" if "BF16" in capabilities() else None
-        calibrated = not exports.model.manifest.architecture.hub
+        calibrated = not self.exports.model.manifest.architecture.hub
         has = {"int8": calibrated and _has_vnni(), "half": bool(self._half), "fp32": True}
         self.precisions = tuple(name for name, present in has.items() if present)
 

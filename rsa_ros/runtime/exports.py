@@ -29,18 +29,19 @@ class Exports:
         code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
         self.key, self.common_key = (model.network_digest(), code), (model.text_digest(), code)
 
-    def in_preset(self, preset: str) -> Exports:
+    @classmethod
+    def in_preset(cls, named: ModelFolder, preset: str) -> Exports:
         """Those of the preset's own model, unless a robot without a network lacks its backbone."""
-        model = self.model.in_preset(preset)
-        if model is self.model:
-            return self
+        model = named.in_preset(preset)
+        if model is named:
+            return cls(named)
         name = model.manifest.backbone
         try:  # Once it has been had, engines are all that a start needs.
             cached("download", (name, model.path), lambda _: weights_of(name, model.path))
         except BackendError as error:
             log.warning("%s; until then the smaller, less accurate network is used", error)
-            return self
-        return Exports(model)
+            return cls(named)
+        return cls(model)
 
     @cached_property
     def common(self) -> Path:

@@ -11,10 +11,10 @@ import numpy as np
 
 from rsa_ros.errors import BackendError
 from rsa_ros.grid import Grid
+from rsa_ros.model_folder import ModelFolder
 from rsa_ros.runtime.backend import Backend, Runner, read_answers
 from rsa_ros.runtime.cache import cached
 from rsa_ros.runtime.cuda_device import Device
-from rsa_ros.runtime.exports import Exports
 from rsa_ros.runtime.tensorrt_builder import MAX_IMAGE_SIDE, build_engine, logger
 from rsa_ros.runtime.tensorrt_runner import TensorRtRunner
 from rsa_ros.settings import Settings
@@ -25,8 +25,8 @@ class TensorRtBackend(Backend):
     on_gpu = True
     precisions = ("half", "fp32")
 
-    def __init__(self, exports: Exports, settings: Settings) -> None:
-        super().__init__(exports, settings)
+    def __init__(self, model: ModelFolder, settings: Settings) -> None:
+        super().__init__(model, settings)
         self._trt = import_module("tensorrt")
         if tuple(map(int, self._trt.__version__.split(".")[:2])) < (10, 3):
             raise BackendError(

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from rsa_ros.errors import BackendError
 from rsa_ros.grid import Grid
 from rsa_ros.model.graphs import Encode, Project
+from rsa_ros.model_folder import ModelFolder
 from rsa_ros.runtime import check
 from rsa_ros.runtime.backend import Backend, Runner
-from rsa_ros.runtime.exports import Exports
 from rsa_ros.settings import Settings
 
 
@@ -81,8 +81,8 @@ class CudaGraphRunner:
 class TorchBackend(Backend):
     name = "torch"
 
-    def __init__(self, exports: Exports, settings: Settings) -> None:
-        super().__init__(exports, settings)
+    def __init__(self, model: ModelFolder, settings: Settings) -> None:
+        super().__init__(model, settings)
         self.on_gpu = torch.cuda.is_available()
         self.precisions = ("half", "fp32") if self.on_gpu else ("fp32",)
         self._runner = CudaGraphRunner if self.on_gpu else EagerRunner
