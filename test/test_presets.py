@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -43,6 +44,25 @@ def test_a_robot_that_cannot_download_it_uses_the_smaller(photo, tmp_path, monke
     assert backbone() == BASE  # A warm cache asks nothing of the hub.
 
 
+def test_a_gauge_is_not_read_in_a_finer_view_than_it_was_fitted_to(photo, tmp_path):
+    model = ModelFolder()
+    finer = replace(model.manifest.architecture, tokens=1000)
+    replace(model.manifest, architecture=finer, accurate="").save(tmp_path)
+
+    def depths(weights):
+        save_file(weights, tmp_path / "weights.safetensors")
+        return [
+            DepthEstimator(model=tmp_path, backend="torch", preset=preset)(*photo).depth
+            for preset in ("fast", "accurate")
+        ]
+
+    weights = model.arrays()
+    coarse, fine = depths(weights)
+    bare_coarse, bare_fine = depths({k: v for k, v in weights.items() if "gauge." not in k})
+    assert not np.array_equal(coarse, bare_coarse, equal_nan=True)
+    np.testing.assert_array_equal(fine, bare_fine)
+
+
 def test_pack_holds_both_networks_unless_told(base_backbone, tmp_path):
     assert main(["pack", "--out", str(tmp_path / "both")]) == 0
     inner = ModelFolder((tmp_path / "both").rename(tmp_path / "moved")).in_preset("accurate")
@@ -53,6 +73,7 @@ def test_pack_holds_both_networks_unless_told(base_backbone, tmp_path):
     assert main(["pack", "--out", str(tmp_path / "one"), "--preset", "fast"]) == 0
     one = ModelFolder(tmp_path / "one")
     assert one.in_preset("accurate") is one and not (one.path / "accurate").exists()
+    assert one.tokens("accurate") == one.tokens("fast")
 
 
 def test_a_hub_model_is_itself_in_every_preset(tiny_hub_model):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rsa_ros.grid import Grid
-from rsa_ros.model.heads import Doubt, Gauge, PaperHead, TextHead, Words
+from rsa_ros.model.heads import GAUGE_TOKENS, Doubt, Gauge, PaperHead, TextHead, Words
 from rsa_ros.model.loading import load_network, stored
 from rsa_ros.model.network import Prediction
 from rsa_ros.model.text_encoders import open_text_encoder
@@ -28,7 +28,9 @@ class _Reader(nn.Module):
         self.doubt = Doubt(self.network.features) if model.manifest.architecture.metric else None
         if self.doubt:
             self.doubt.load_state_dict(parts["doubt"])
-        self.gauge = Gauge(**parts["gauge"]) if "gauge" in parts else None
+        # The same features in a larger picture stand for another depth, per pixel of focal length.
+        fitted = grid == Grid.fit(grid.columns / grid.rows, GAUGE_TOKENS)
+        self.gauge = Gauge(**parts["gauge"]) if fitted and "gauge" in parts else None
 
     def forward(self, pixels: Tensor) -> tuple[Prediction, Tensor | None]:
         """With the prediction come the pair's sigmas, if the network has an idea of scale."""

@@ -9,7 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rsa_ros.grid import PRESET_TOKENS
+
 NOVELTY_AXES = 96
+GAUGE_TOKENS = PRESET_TOKENS["fast"]  # The one size of picture that a gauge is fitted to.
 _WIDEST_IMAGE_SIGMA = 0.45
 _GAUGE_SHARE = 0.9
 _GAUGE_EXCESS, _GAUGE_GAP = 0.5, 0.25  # The novelty and the disagreement that each halve it.
