@@ -15,7 +15,7 @@ from rsa_ros.model.loading import Parts
 from rsa_ros.model.network import Network
 from rsa_ros.model.own_network import OwnNetwork
 from rsa_ros.scale.opinion import Z90
-from rsa_ros.training.gauge import gauged
+from rsa_ros.training.gauge import fit_gauge, gauged
 from rsa_ros.training.labels import Labelled
 from rsa_ros.training.loss import predict
 from rsa_ros.training.observation import Observation, views_of
@@ -99,11 +99,14 @@ def calibrate(
     seen: Sequence[Observation],
     unseen: Sequence[Observation],
     tokens: int,
-    gauge: Gauge | None = None,
+    views: Sequence[Observation] = (),
 ) -> Parts:
-    """The parts of a model folder that belong to the network."""
+    """The parts of a model folder that belong to the network. A gauge is fitted to `views`."""
+    gauge = fit_gauge(views)
     network.correct_errors(*_fit_errors(unseen))
     parts = {"network": network.trained(), "doubt": _fit_doubt(seen, unseen, gauge).state_dict()}
+    # Its error has been measured, so now it may learn from the scenes set aside too.
+    gauge = gauge and fit_gauge([*views, *unseen])
     parts["gauge"] = gauge.state_dict() if gauge else {}  # An earlier network's does not hold.
     if isinstance(network, OwnNetwork):
         parts["ranges"] = _measure_ranges(network, [one.frame for one in seen], tokens)

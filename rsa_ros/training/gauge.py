@@ -13,7 +13,7 @@ from rsa_ros.model.heads import Gauge
 from rsa_ros.training.observation import Observation
 from rsa_ros.training.ridge import solve_ridge
 
-_PENALTY = 0.8  # Of the features' whole variance, over the number of views.
+_PENALTY = 0.4  # Of the features' whole variance, over the number of views.
 _TURNED = 0.5  # The weight of a turned view, against a frame as recorded.
 _LEAST_VIEWS = 150
 _OUTDOORS = math.log(6.0)  # A typical depth. One line through rooms and streets fits neither.

@@ -12,15 +12,14 @@ import torch
 
 from rsa_ros.errors import InputError
 from rsa_ros.evaluation.index import Entry, read_index
-from rsa_ros.grid import PRESET_TOKENS
 from rsa_ros.hub import weights_of
+from rsa_ros.model.heads import GAUGE_TOKENS
 from rsa_ros.model.loading import load_network
 from rsa_ros.model.own_network import OwnNetwork
 from rsa_ros.model.text_encoders import open_text_encoder
 from rsa_ros.model_folder import Architecture, Manifest, ModelFolder
 from rsa_ros.training.batches import BATCHES_PER_STEP, Batches, Recipe, set_aside
 from rsa_ros.training.calibration import calibrate
-from rsa_ros.training.gauge import fit_gauge
 from rsa_ros.training.graft import design_for, graft
 from rsa_ros.training.labels import Labelled, label
 from rsa_ros.training.language import fit_text
@@ -110,11 +109,10 @@ def train(data: Path, out: Path, start: Start, recipe: Recipe, workers: int = 0)
     if recipe.steps:
         _teach(start, frames, recipe, checkpoint, workers)
 
-    tokens = PRESET_TOKENS["fast"]
-    views = observe(network, frames, tokens, turned=1)
+    views = observe(network, frames, GAUGE_TOKENS, turned=1)
     seen = [one for one in views if one.plain]
-    unseen = observe(network, [label(entry) for entry in aside], tokens, turned=3)
-    parts, prior = calibrate(network, seen, unseen, tokens, fit_gauge(views)), prior_of(seen)
+    unseen = observe(network, [label(entry) for entry in aside], GAUGE_TOKENS, turned=3)
+    parts, prior = calibrate(network, seen, unseen, GAUGE_TOKENS, views), prior_of(seen)
     encoder = open_text_encoder(manifest.text_encoder, beside)
     examples = examples_of(data, seen + unseen, prior, recipe.seed)
     parts |= fit_text(encoder, examples, recipe.seed)
