@@ -14,7 +14,7 @@ from rsa_ros.model.text_encoders import open_text_encoder
 from rsa_ros.model_folder import ModelFolder
 
 _DELTA1 = 0.2231  # log 1.25
-_PARTNERS_SHARE = 0.4  # On scenes set aside, 0.3 to 0.5 are much the same.
+_PARTNERS_SHARE = 0.25  # On scenes set aside, 0.2 and 0.3 are much the same.
 _UNSEEN = -1e4  # Negative still where a lens's resampling mixes it with its neighbours.
 
 
