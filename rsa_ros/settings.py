@@ -49,7 +49,7 @@ class Settings:
     preset: str = _setting(
         "auto",
         "network",
-        "accurate adds a larger network, or gives a model that has none a finer view. auto: the "
+        "accurate adds a larger network or a finer view, if the model has one. auto: the "
         "one that the model was fitted in, or else accurate on a GPU and fast on a CPU.",
         choices=("auto", "fast", "accurate"),
     )
