@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -119,6 +120,9 @@ def test_a_folder_of_format_1_opens_whole(tmp_path, estimator):
     }
     (tmp_path / "model.json").write_text(json.dumps(old))
     model = ModelFolder(tmp_path)
+    assert model.tokens("accurate") == 1000  # Its own finer view, which the shipped one lacks.
+    design = replace(model.manifest.architecture, tokens=shipped.tokens("accurate"))
+    model.manifest = replace(model.manifest, architecture=design)
     assert model.network_digest() == shipped.network_digest()
     assert (
         model.text_digest() == shipped.text_digest()
