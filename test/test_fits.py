@@ -1,17 +1,21 @@
 """The regressions that follow the network's training, on data with a known answer."""
 
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
 from rsa_ros.cli.main import main
+from rsa_ros.model.heads import Doubt
 from rsa_ros.model.loading import load_network
 from rsa_ros.model.text_encoders import open_text_encoder
 from rsa_ros.model_folder import ModelFolder
-from rsa_ros.scale.opinion import log_depth
+from rsa_ros.scale.opinion import Z90, log_depth
+from rsa_ros.training.calibration import calibrate
 from rsa_ros.training.gauge import fit_gauge
 from rsa_ros.training.graft import graft
 from rsa_ros.training.loss import predict
@@ -93,3 +97,19 @@ def test_grafted_heads_give_the_donors_shape(photo):
 def test_train_refuses_what_it_cannot_start_from(frames, tmp_path, capsys, options, cause):
     assert main(["train", str(frames), "--out", str(tmp_path), *options]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_the_gauge_learns_from_the_scenes_set_aside_once_its_error_is_measured():
+    features = torch.randn(400, 16, generator=torch.manual_seed(0))
+    truths = [0.5] * 200 + [0.7] * 200
+    views = [
+        replace(observed(truth, 0.5, one), summary=one, log_sigma=-3.0)
+        for truth, one in zip(truths, features, strict=True)
+    ]
+    network = Mock(trained=dict)
+    parts = calibrate(network, views[:200], views[200:], 432, views[:200])
+    assert parts["gauge"]["levels"].item() == pytest.approx(0.6, abs=0.01)
+    doubt = Doubt(16)
+    doubt.load_state_dict(parts["doubt"])
+    sigma = doubt(torch.zeros(1), torch.tensor([-3.0]))[0, 0]
+    assert Z90 * sigma == pytest.approx(0.2, abs=0.01)  # The whole miss, not the half that is left.
