@@ -42,7 +42,7 @@ class Architecture:
     context: int = 0  # Learned tokens before each sentence.
     bins: int = 0  # Depths that patches vote for, in place of the decoder's depth.
     prompt: int = 0  # The side of a learned patch of pixels.
-    tokens: int = PRESET_TOKENS["accurate"]  # In that preset. A larger backbone takes fewer.
+    tokens: int = PRESET_TOKENS["accurate"]  # In that preset.
 
 
 @dataclass(frozen=True)

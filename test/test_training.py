@@ -91,13 +91,22 @@ def test_an_interrupted_run_resumes_to_the_same_weights(frames, tmp_path):
     assert torch.allclose(trained("parts"), trained("whole"), atol=tolerance)
 
 
-@pytest.mark.parametrize("options", ["2", "0", "1 --backbone facebook/dinov2-small"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "1",
+        "2 --model= --workers 1",
+        "0 --model=",
+        "1 --model= --backbone facebook/dinov2-small",
+    ],
+)
 def test_train_writes_a_model_that_runs(frames, tmp_path, photo, monkeypatch, capsys, options):
     monkeypatch.setattr(language, "_STEPS", 20)
-    command = ["train", str(frames), "--out", str(tmp_path), "--model", "", "--steps"]
+    command = ["train", str(frames), "--out", str(tmp_path), "--steps"]
     assert main(command + options.split()) == 0
     estimator = DepthEstimator(model=tmp_path, backend="torch", preset="fast")
     assert estimator.model.in_preset("accurate") is estimator.model
+    assert estimator.model.tokens("accurate") == estimator.tokens  # Or its gauge goes unread.
     assert np.isfinite(estimator(*photo).depth).all()
     assert main(["train", str(frames), "--out", str(tmp_path), "--steps", "3"]) == 2
     assert "another model" in capsys.readouterr().err

@@ -12,7 +12,8 @@ import numpy as np
 from torch.utils.data import Dataset, default_collate
 
 from rsa_ros.evaluation.index import Entry
-from rsa_ros.grid import PRESET_TOKENS, Grid
+from rsa_ros.grid import Grid
+from rsa_ros.model.heads import GAUGE_TOKENS
 from rsa_ros.training.labels import Labelled
 from rsa_ros.training.parallax import moved_view
 from rsa_ros.training.rooms import render_room
@@ -39,7 +40,6 @@ class Recipe:
     rendered: float  # The share of views that are rendered rooms.
     moved: float  # The share of the others that are seen from another place.
     warm: bool = False  # The run goes on from a trained model, and skips the cheap views.
-    tokens: int = PRESET_TOKENS["accurate"]  # Of the largest views.
 
 
 def set_aside(entries: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
@@ -70,9 +70,7 @@ class Batches(Dataset[View]):
     def __getitem__(self, number: int) -> View:
         rng = np.random.default_rng([self.recipe.seed, number])
         progress = np.interp(number, [0, len(self)], [0.7 if self.recipe.warm else 0, 1])
-        small, large = max(0.1, 0.8 - progress), 0.35 * progress**2
-        budgets = [_SMALL, PRESET_TOKENS["fast"], self.recipe.tokens]
-        tokens = int(rng.choice(budgets, p=[small, 1 - small - large, large]))
+        tokens = _SMALL if rng.random() < max(0.1, 0.8 - progress) else GAUGE_TOKENS
         aspect = float(rng.choice(list(_ASPECTS), p=list(_ASPECTS.values())))
         grid = Grid.fit(aspect, tokens)
         return default_collate([self._view(grid, aspect, rng) for _ in range(self.recipe.batch)])

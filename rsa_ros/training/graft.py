@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from rsa_ros.errors import InputError
-from rsa_ros.grid import PATCH, PRESET_TOKENS
+from rsa_ros.grid import PATCH
 from rsa_ros.hub import read_json, require
 from rsa_ros.model.own_network import OwnNetwork
 from rsa_ros.model_folder import Architecture
@@ -26,13 +26,13 @@ _TAPS = (5 / 12, 8 / 12, 10 / 12, 1.0)  # Of the layers; later ones know more of
 
 
 def design_for(backbone: str, donor: Architecture, rank: int) -> Architecture:
-    """The donor's heads on this backbone, which is to spend its time on width, not on tokens."""
+    """The donor's heads on this backbone."""
     config = read_json(require(backbone, Path(), "config.json"))
     kind = config.get("model_type"), config.get("patch_size"), bool(config.get("use_swiglu_ffn"))
     if kind != ("dinov2", PATCH, False):
         raise InputError(f"{backbone} is no DINOv2 of the small, base or large kind")
     taps = [round(share * config["num_hidden_layers"]) for share in _TAPS]
-    return replace(donor, taps=taps, rank=rank, frozen_layers=taps[0], tokens=PRESET_TOKENS["fast"])
+    return replace(donor, taps=taps, rank=rank, frozen_layers=taps[0])
 
 
 class _Regression:

@@ -96,14 +96,14 @@ def _teach(
         # The mix shifts each kind of scene's scale a little; the heads take that out again.
         short = replace(recipe, steps=recipe.steps // 11 + 1, moved=recipe.moved / 3)
         settle = Batches(frames, replace(short, seed=recipe.seed + 1))
-        fit(Lesson(network, [(heads, 2e-4)], settle, loss, short.steps, BATCHES_PER_STEP))
+        lesson = Lesson(network, [(heads, 2e-4)], settle, loss, short.steps, BATCHES_PER_STEP)
+        fit(lesson, workers=workers)
 
 
 def train(data: Path, out: Path, start: Start, recipe: Recipe, workers: int = 0) -> Path:
     """With no steps, only what comes after the network is fitted anew. Returns the checkpoint."""
     kept, aside = training_split(data)
     network, manifest, beside = start.network, start.manifest, start.beside
-    recipe = replace(recipe, tokens=manifest.architecture.tokens)
     frames = [label(entry) for entry in kept]
     checkpoint = checkpoint_of(out, recipe, start.origin, [entry.name for entry in kept])
     if recipe.steps:
@@ -119,6 +119,7 @@ def train(data: Path, out: Path, start: Start, recipe: Recipe, workers: int = 0)
     history = {"after": manifest.training} if manifest.training else {}
     manifest = replace(
         manifest,
+        architecture=replace(manifest.architecture, tokens=GAUGE_TOKENS),  # In every preset.
         preset="",
         prior_mean=prior[0].round(4).tolist(),
         prior_sigma=prior[1].round(4).tolist(),
