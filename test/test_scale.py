@@ -7,6 +7,7 @@ import pytest
 from scenes import CAMERA, percept_at, pose_at, render
 
 from rsa_ros.percept import Percept
+from rsa_ros.scale.change import fit_motion
 from rsa_ros.scale.fit import best_pair
 from rsa_ros.scale.floor import floor_opinion
 from rsa_ros.scale.history import History
@@ -178,6 +179,17 @@ def test_flicker_is_removed_and_a_changing_view_does_not_lag(estimator):
     errors = run(estimator, [(pose_at(x=0.06 * n, yaw=0.5 * n), noise[n]) for n in range(40)])
     assert np.abs(np.diff(errors)).mean() < np.abs(np.diff(noise)).mean() / 4
     assert np.abs(errors[15:]).max() < 0.05
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_passing_car_is_not_taken_for_the_cameras_motion(seed):
+    rng = np.random.default_rng(seed)
+    street = rng.uniform([-25, -8, 20], [25, 1, 60], (36, 3))
+    car = rng.uniform([2, 0.3, 5], [3.5, 1.2, 6], (4, 3))
+    moved = np.vstack([street - [0, 0, 1], car + np.array([0, 0, 0.4])])
+    points = np.vstack([street, car]) * np.exp(rng.normal(0, 0.1, (40, 1)))
+    _, step = fit_motion(points, moved / moved[:, 2:])
+    assert step == pytest.approx([0, 0, -1], abs=0.15)
 
 
 def test_a_new_opinion_is_followed_within_half_a_second(estimator):

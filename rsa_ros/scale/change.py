@@ -22,30 +22,32 @@ def _points(percept: Percept, places: np.ndarray) -> np.ndarray:
     return percept.camera.rays_at(places) * np.exp(_log_depths(percept, places))[:, None]
 
 
-def _motion(before: Percept, after: Percept) -> tuple[np.ndarray, np.ndarray] | None:
-    """The rotation and translation that take the earlier frame's points into the later one."""
-    now, then = tracking.follow(after.grey, before.grey, after.corners[:60])
-    x, y, z = _points(before, tracking.places(then, before.grey)).T
-    u, v, _ = after.camera.rays_at(tracking.places(now, after.grey)).T
-    if np.isfinite(z + u).sum() < _LEAST_TRACKS:
+def fit_motion(points: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The rotation and translation that put most of the points on their rays."""
+    known = np.isfinite(points.sum(1) + rays.sum(1))
+    if known.sum() < _LEAST_TRACKS:
         return None
+    (x, y, z), (u, v, _) = points[known].T, rays[known].T
     # For a small turn w and a step t, "the moved point lies on its new ray" is linear in both.
     one, zero = np.ones_like(z), np.zeros_like(z)
     across = [-u * y, z + u * x, -y, one, zero, -u, u * z - x]
     down = [-z - v * y, v * x, x, zero, one, -v, v * z - y]
     rows = np.hstack([np.array(across) / z, np.array(down) / z]).T
-    rows = rows[np.isfinite(rows.sum(1))]
+    # A step shows most in what is near, so a few points on a passing car would outvote the rest.
+    votes = np.tile(np.minimum(z / np.median(z), 1) ** 2, 2)
     terms, misses = rows[:, :6], np.ones(len(rows))
-    for _ in range(3):  # Less and less weight for what moves on its own.
-        weighted = terms.T / (misses**2 + 0.002**2)
+    for _ in range(5):  # Less and less weight for what moves on its own.
+        weighted = terms.T * votes / (misses**2 + 0.002**2)
         motion = np.linalg.solve(weighted @ terms + 1e-6 * np.eye(6), weighted @ rows[:, 6])
-        misses = np.abs(terms @ motion - rows[:, 6])
+        misses = np.tile(np.abs(terms @ motion - rows[:, 6]).reshape(2, -1).mean(0), 2)
     return (cv2.Rodrigues(motion[:3])[0], motion[3:]) if misses.mean() < 0.02 else None
 
 
 def scale_change(before: Percept, after: Percept) -> float | None:
     """The log of how much farther the same things now seem; None if the frames do not link."""
-    if not (motion := _motion(before, after)):
+    now, then = tracking.follow(after.grey, before.grey, after.corners[:60])
+    rays = after.camera.rays_at(tracking.places(now, after.grey))
+    if not (motion := fit_motion(_points(before, tracking.places(then, before.grey)), rays)):
         return None
     points = _points(before, _PLACES) @ motion[0].T + motion[1]
     places = after.camera.places(points)
