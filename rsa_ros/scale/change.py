@@ -34,10 +34,11 @@ def fit_motion(points: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.nda
     down = [-z - v * y, v * x, x, zero, one, -v, v * z - y]
     rows = np.hstack([np.array(across) / z, np.array(down) / z]).T
     # A step shows most in what is near, so a few points on a passing car would outvote the rest.
+    # They get their full say only once the rest have shown which of them stand still.
     votes = np.tile(np.minimum(z / np.median(z), 1) ** 2, 2)
     terms, misses = rows[:, :6], np.ones(len(rows))
-    for _ in range(5):  # Less and less weight for what moves on its own.
-        weighted = terms.T * votes / (misses**2 + 0.002**2)
+    for say in (votes, votes, votes, votes, 1, 1):  # Less and less for what moves on its own.
+        weighted = terms.T * say / (misses**2 + 0.002**2)
         motion = np.linalg.solve(weighted @ terms + 1e-6 * np.eye(6), weighted @ rows[:, 6])
         misses = np.tile(np.abs(terms @ motion - rows[:, 6]).reshape(2, -1).mean(0), 2)
     return (cv2.Rodrigues(motion[:3])[0], motion[3:]) if misses.mean() < 0.02 else None
