@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 
 from rsa_ros.camera import Camera
-from rsa_ros.scale import tracking
+from rsa_ros.grid import Grid
 from rsa_ros.scale.opinion import Opinion
 
 _TRACKING_PIXELS = 320 * 240
+_THUMBNAIL_TOKENS = 75
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +44,10 @@ class Percept:
         return cv2.cvtColor(cv2.resize(self.rgb, size), cv2.COLOR_RGB2GRAY)
 
     @cached_property
-    def corners(self) -> np.ndarray:
-        """The best features of `grey` first."""
-        return tracking.corners(self.grey, 150)
+    def thumbnail(self) -> np.ndarray:
+        """`grey` at about 88 x 64, and never so thin that there is no flow to find."""
+        size = Grid.fit(self.camera.aspect, _THUMBNAIL_TOKENS).map_size
+        return cv2.resize(self.grey, size, interpolation=cv2.INTER_AREA)
 
     def relative_at(self, width: int, height: int) -> np.ndarray:
         """`solid` at another size."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -12,6 +14,12 @@ from rsa_ros.scale.opinion import log_depth
 
 _LEAST_TRACKS = 15
 _PLACES = np.mgrid[0.02:0.98:32j, 0.02:0.98:24j].reshape(2, -1).T
+_LEAST_LIKENESS = 0.45  # Unrelated pictures reach 0.33, and true links seldom fall under 0.6.
+
+
+class Link(NamedTuple):
+    change: float  # The log of how much farther the same things now seem.
+    shift: float  # How far the view has slid, in pictures.
 
 
 def _log_depths(percept: Percept, places: np.ndarray) -> np.ndarray:
@@ -27,35 +35,39 @@ def fit_motion(points: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.nda
     known = np.isfinite(points.sum(1) + rays.sum(1))
     if known.sum() < _LEAST_TRACKS:
         return None
-    (x, y, z), (u, v, _) = points[known].T, rays[known].T
-    # For a small turn w and a step t, "the moved point lies on its new ray" is linear in both.
-    one, zero = np.ones_like(z), np.zeros_like(z)
-    across = [-u * y, z + u * x, -y, one, zero, -u, u * z - x]
-    down = [-z - v * y, v * x, x, zero, one, -v, v * z - y]
-    rows = np.hstack([np.array(across) / z, np.array(down) / z]).T
+    points, (u, v, _) = points[known], rays[known].T
     # A step shows most in what is near, so a few points on a passing car would outvote the rest.
     # They get their full say only once the rest have shown which of them stand still.
-    votes = np.tile(np.minimum(z / np.median(z), 1) ** 2, 2)
-    terms, misses = rows[:, :6], np.ones(len(rows))
+    votes = np.minimum(points[:, 2] / np.median(points[:, 2]), 1) ** 2
+    turn, step, misses = np.eye(3), np.zeros(3), np.ones(len(points))
+    one, zero = np.ones(len(points)), np.zeros(len(points))
     for say in (votes, votes, votes, votes, 1, 1):  # Less and less for what moves on its own.
-        weighted = terms.T * say / (misses**2 + 0.002**2)
-        motion = np.linalg.solve(weighted @ terms + 1e-6 * np.eye(6), weighted @ rows[:, 6])
-        misses = np.tile(np.abs(terms @ motion - rows[:, 6]).reshape(2, -1).mean(0), 2)
-    return (cv2.Rodrigues(motion[:3])[0], motion[3:]) if misses.mean() < 0.02 else None
+        # For a further small turn and step, "the point lies on its new ray" is linear in both.
+        x, y, z = (points @ turn.T + step).T
+        across = [-u * y, z + u * x, -y, one, zero, -u, u * z - x]
+        down = [-z - v * y, v * x, x, zero, one, -v, v * z - y]
+        rows = np.array([across, down]) / points[:, 2]
+        sums = ((rows * (say / (misses**2 + 0.002**2))) @ rows.transpose(0, 2, 1)).sum(0)
+        motion = np.linalg.solve(sums[:6, :6] + 1e-6 * np.eye(6), sums[:6, 6])
+        misses = np.abs(motion @ rows[:, :6] - rows[:, 6]).mean(0)
+        further = cv2.Rodrigues(motion[:3])[0]
+        turn, step = further @ turn, further @ step + motion[3:]
+    return turn, step
 
 
-def scale_change(before: Percept, after: Percept) -> float | None:
-    """The log of how much farther the same things now seem; None if the frames do not link."""
-    now, then = tracking.follow(after.grey, before.grey, after.corners[:60])
-    rays = after.camera.rays_at(tracking.places(now, after.grey))
-    if not (motion := fit_motion(_points(before, tracking.places(then, before.grey)), rays)):
+def link(before: Percept, after: Percept) -> Link | None:
+    """None if no one motion of the camera leads from the one picture to the other."""
+    now, then = tracking.follow_edges(after.thumbnail, before.thumbnail, _PLACES, 150)
+    if not (motion := fit_motion(_points(before, then), after.camera.rays_at(now))):
         return None
     points = _points(before, _PLACES) @ motion[0].T + motion[1]
     places = after.camera.places(points)
     seen = np.isfinite(places[:, 0])
-    changes = _log_depths(after, places[seen]) - np.log(points[seen, 2])
-    changes = np.sort(changes[np.isfinite(changes)])
+    then, now = _PLACES[seen], places[seen]
+    changes = _log_depths(after, now) - np.log(points[seen, 2])
+    changes = changes[np.isfinite(changes)]
     if len(changes) < len(_PLACES) // 4:
         return None
-    tail = len(changes) // 6  # Edges, and things that move.
-    return float(changes[tail:-tail].mean())
+    if tracking.likeness(before.thumbnail, then, after.thumbnail, now) < _LEAST_LIKENESS:
+        return None
+    return Link(float(np.median(changes)), float(np.linalg.norm((now - then).mean(0))))

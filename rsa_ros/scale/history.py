@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rsa_ros.camera import Camera
 from rsa_ros.percept import Percept
-from rsa_ros.scale.change import scale_change
 from rsa_ros.scale.odometry import Odometry
 from rsa_ros.scale.opinion import Opinion
 from rsa_ros.scale.senses import Senses
+from rsa_ros.scale.steadying import Steadying
 
 _LONGEST_GAP = 5.0  # Seconds between frames; after that, nothing carries over.
 _MEMORY = 10.0  # Seconds for which a silent source's correction lasts.
@@ -19,7 +20,6 @@ _FADING = 0.08  # Its sigma grows by this much in one second, and as the root of
 _ADRIFT = 0.3, 0.6  # The same two, for a network with no idea of scale.
 _OUTLASTS = 5.0  # Times as long as it was taught: one frame's may be that view's own error.
 _NEW_VIEW = 0.5  # Of a change in the picture's log depth: a nearer view has other errors.
-_FLICKER = 0.7  # Of the image's sigma.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +38,12 @@ class History:
     def __init__(self, anchored: bool = True) -> None:
         self._anchored = anchored
         self._stamp = -math.inf
+        self._camera: Camera | None = None
         self._gain, self._period = 1.0, 0.0
         self._forget()
 
     def _forget(self) -> None:
-        self._last: Percept | None = None
-        self._correction = 0.0
+        self._steadying = Steadying()
         self._lessons: dict[str, _Lesson] = {}
         self._odometry = Odometry()
 
@@ -52,20 +52,13 @@ class History:
         assert senses.stamp is not None
         smoothing *= self._anchored
         elapsed, self._stamp = senses.stamp - self._stamp, senses.stamp
-        if not 0 < elapsed < _LONGEST_GAP or (self._last and self._last.camera != percept.camera):
+        if not 0 < elapsed < _LONGEST_GAP or self._camera != percept.camera:
             self._forget()
-        self._period = min(abs(elapsed), 1.0)
+        self._camera, self._period = percept.camera, min(abs(elapsed), 1.0)
         self._gain = 1 - math.exp(-abs(elapsed) / smoothing) if smoothing else 1.0
-        change = scale_change(self._last, percept) if self._last and self._gain < 0.9 else None
-        correction = 0.0 if change is None else self._correction - change
-        # Flicker is a part of the image's error, so what nears that error's size is no flicker.
-        gain = max(self._gain, abs(correction / (_FLICKER * percept.opinion.sigma)) ** 3)
-        self._correction = max(0.0, 1 - gain) * correction
-        self._last = percept
-        if smoothing:
-            _ = percept.grey  # Taken now: the caller may draw its next frame over `rgb`.
+        correction = self._steadying.correction(percept, senses.stamp, smoothing)
         image = percept.opinion
-        return Opinion(image.mean + np.array([self._correction, 0]), image.information)
+        return Opinion(image.mean + np.array([correction, 0]), image.information)
 
     def odometry(
         self, percept: Percept, belief: Opinion, pose: np.ndarray | None

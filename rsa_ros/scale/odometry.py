@@ -67,7 +67,7 @@ def _triangulate(
     grey, camera = percept.grey, percept.camera
     expected = _expected_view(percept, belief, motion)
     warped = remap(keyframe, expected, border=cv2.BORDER_CONSTANT)
-    now, moved = tracking.follow(grey, warped, percept.corners)
+    now, moved = tracking.follow(grey, warped, tracking.corners(grey, 150))
     if len(now) < _LEAST_POINTS:
         return None
     then = remap(expected, moved[None])[0]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from rsa_ros.sampling import sample
+
 _STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
 
 
@@ -27,6 +29,31 @@ def follow(
     inside = ((moved > 0) & (moved < np.array(target.shape[::-1]) - 1)).all(1)
     kept = inside & (found.ravel() == 1) & (residue.ravel() < 18)
     return pixels[kept], moved[kept]
+
+
+def follow_edges(
+    source: np.ndarray, target: np.ndarray, places: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places with the strongest edges in one thumbnail, and where each is in the other.
+
+    Dense flow needs no corners, which bare rooms lack. But it always answers: check `likeness`.
+    """
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    search.setFinestScale(0)
+    search.setVariationalRefinementIterations(0)
+    flow = search.calc(source, target, None)  # type: ignore[call-overload]
+    slopes = np.hypot(*cv2.spatialGradient(source))
+    places = places[np.argsort(-sample(slopes, places))[:count]]
+    return places, places + sample(flow, places) / source.shape[::-1]
+
+
+def likeness(one: np.ndarray, here: np.ndarray, other: np.ndarray, there: np.ndarray) -> float:
+    """The correlation of two thumbnails' detail, each at its own places; 0 if one has none."""
+    a, b = (
+        sample(cv2.boxFilter(grey, cv2.CV_32F, (3, 3)) - cv2.blur(grey, (15, 15)), spots)
+        for grey, spots in ((one, here), (other, there))
+    )
+    return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) + 1))
 
 
 def places(pixels: np.ndarray, grey: np.ndarray) -> np.ndarray:
