@@ -13,14 +13,17 @@ from rsa_ros.scale.opinion import Opinion
 # 1 % short of that; on the strangest, whose sigma is 0.45, 70 %: a share that goes with sigma².
 _UNSEEN_ZOOM = 0.7 / 0.45**2
 _MOST_ZOOM = 0.7  # The training views' reach, as the log of the zoom from a 60 degree lens.
+FAMILIAR_SIGMA = 0.1  # Most pictures of homes, offices and streets are as sure as this.
 
 
 def image_opinion(mean: np.ndarray, sigma: np.ndarray, focal: float, grid: Grid) -> Opinion:
     """`mean` is the network's, in units of the focal length, which is in the network's pixels.
 
     Where the network does not know how large things are, it guesses the usual size in pixels. That
-    is no reason to put a room twice as far away because the lens is twice as long.
+    is no reason to put a room twice as far away because the lens is twice as long. It also draws
+    such a scene too flat: on scenes set aside, the spread lacked what sigma had above the familiar.
     """
     zoom = math.log(focal / math.sqrt(math.prod(grid.size)))
     unseen = _UNSEEN_ZOOM * sigma[0] ** 2 * min(max(zoom, -_MOST_ZOOM), _MOST_ZOOM)
-    return Opinion.of(mean + np.array([math.log(focal) - unseen, 0]), sigma)
+    flattened = max(0.0, sigma[0] - FAMILIAR_SIGMA)
+    return Opinion.of(mean + np.array([math.log(focal) - unseen, flattened]), sigma)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from rsa_ros.percept import Percept
 from rsa_ros.scale.change import link
+from rsa_ros.scale.image import FAMILIAR_SIGMA
 
-_FAMILIAR = 0.1  # A picture's sigma. One with n times this variance is steadied n times as long.
 _SLIDE = 0.3  # Of a picture. A thing's error depends on its place in it, so a link drifts in a pan.
 _FLICKER = 0.7  # Of the picture's sigma.
 _FRESH = 0.9  # A keyframe serves until its weight has fallen to this.
@@ -36,7 +36,9 @@ class Steadying:
             return 0.0
         correction, weight, sigma = 0.0, 0.0, percept.opinion.sigma
         if key := self._key:
-            weight = math.exp((key.stamp - stamp) / smoothing / max(1.0, sigma / _FAMILIAR) ** 2)
+            # A picture with n times the variance takes n times as long to average out.
+            memory = smoothing * max(1.0, sigma / FAMILIAR_SIGMA) ** 2
+            weight = math.exp((key.stamp - stamp) / memory)
             found = link(key.percept, percept) if weight > _FADED else None
             if found:
                 carried = key.correction - found.change

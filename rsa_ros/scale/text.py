@@ -16,7 +16,7 @@ from rsa_ros.scale.opinion import Opinion
 
 Describer = Callable[[np.ndarray], str]  # A picture to a sentence.
 MAX_CHARACTERS = 1000  # More than an encoder reads; the rest is never looked at.
-_FAMILIAR_SIGMA = 0.2  # Below this, sentences did more harm than good on scenes set aside.
+_NEWS_SIGMA = 0.2  # Below this, sentences did more harm than good on scenes set aside.
 _ABROAD_SIGMA = 0.45  # That of a place which the data lacks.
 _SENTENCES_KEPT = 1024
 
@@ -36,7 +36,7 @@ def text_opinion(
     """
     if not said or not (added := said.without(prior)):
         return None
-    news = max(0.05, 1 - (_FAMILIAR_SIGMA / image.sigma) ** 2)
+    news = max(0.05, 1 - (_NEWS_SIGMA / image.sigma) ** 2)
     if not sighted:
         return replace(added, independence=news)
     # A sentence's sigma was measured on familiar pictures, and it only counts on the others.
