@@ -13,6 +13,8 @@ from rsa_ros.grid import Grid
 from rsa_ros.hub import weights_of
 from rsa_ros.model.backbone import Backbone
 from rsa_ros.model.graphs import Encode
+from rsa_ros.model.layers import AdaptedLinear
+from rsa_ros.model.quantise import QuantisedLinear
 from rsa_ros.runtime import check
 from rsa_ros.runtime.cache import cached
 
@@ -34,6 +36,15 @@ def test_the_folded_backbone_is_dinov2(tmp_path):
     assert torch.allclose(
         ours, torch.nn.functional.layer_norm(theirs.hidden_states[-1], (384,)), atol=0.01
     )
+
+
+@pytest.mark.parametrize("largest", [1, 5, 100])
+def test_a_few_large_channels_do_not_coarsen_int8(largest):
+    torch.manual_seed(0)
+    layer, x = AdaptedLinear(torch.randn(64, 512), torch.randn(64), 0), torch.randn(1, 400, 512)
+    x[0, :4, :3] = 3 * largest  # As in DINOv2, a few tokens hold them.
+    error = QuantisedLinear(layer, *x[0].aminmax(dim=0))(x) - layer(x)
+    assert error.std() < 0.02 * layer(x)[0, 4:].std()
 
 
 @pytest.mark.parametrize(

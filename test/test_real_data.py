@@ -2,10 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from rsa_ros import DepthEstimator
 from rsa_ros.bags.reader import Bag
 from rsa_ros.cli.main import main
+from rsa_ros.training.run import training_split
 
 pytestmark = pytest.mark.data
 
@@ -46,3 +49,17 @@ def test_each_bag_evaluates_with_no_option(data, tmp_path, name, frames):
 def test_the_accurate_preset_on_nyu(data, base_backbone, tmp_path):
     summary = evaluate(tmp_path, data / "frames", "--dataset", "nyu", "--preset", "accurate")
     assert summary["methods"]["all"]["delta1"] >= 0.9
+
+
+def test_the_cheapest_precision_keeps_a_streets_scale(data, base_backbone):
+    streets = [
+        entry.load()[:2] for entry in training_split(data / "frames")[1] if entry.dataset == "kitti"
+    ]
+    cheap, exact = (
+        [estimator.perceive(*street).opinion.mean[0] for street in streets]
+        for estimator in (
+            DepthEstimator(backend="cpu", preset="accurate"),
+            DepthEstimator(backend="torch", preset="accurate", precision="fp32"),
+        )
+    )
+    assert abs(np.mean(np.subtract(cheap, exact))) < 0.008

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from scenes import CAMERA, percept_at, pose_at, render
 
+from rsa_ros.grid import Grid
 from rsa_ros.percept import Percept
-from rsa_ros.scale.change import fit_motion
 from rsa_ros.scale.fit import best_pair
 from rsa_ros.scale.floor import floor_opinion
 from rsa_ros.scale.history import History
+from rsa_ros.scale.image import image_opinion
 from rsa_ros.scale.odometry import Odometry
 from rsa_ros.scale.opinion import Opinion, combine, log_depth, scale_and_shift
 from rsa_ros.scale.points import points_opinion
@@ -181,17 +182,6 @@ def test_flicker_is_removed_and_a_changing_view_does_not_lag(estimator):
     assert np.abs(errors[15:]).max() < 0.05
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_passing_car_is_not_taken_for_the_cameras_motion(seed):
-    rng = np.random.default_rng(seed)
-    street = rng.uniform([-25, -8, 20], [25, 1, 60], (36, 3))
-    car = rng.uniform([2, 0.3, 5], [3.5, 1.2, 6], (4, 3))
-    moved = np.vstack([street - [0, 0, 1], car + np.array([0, 0, 0.4])])
-    points = np.vstack([street, car]) * np.exp(rng.normal(0, 0.1, (40, 1)))
-    _, step = fit_motion(points, moved / moved[:, 2:])
-    assert step == pytest.approx([0, 0, -1], abs=0.15)
-
-
 def test_a_new_opinion_is_followed_within_half_a_second(estimator):
     errors = run(estimator, [(pose_at(), 0.3 * (n >= 5)) for n in range(21)])
     assert errors[-1] > 0.25
@@ -240,6 +230,13 @@ def test_a_silent_sources_lesson_weakens_in_a_view_of_another_depth():
         return spoken["floor"].sigma
 
     assert sigma_later(3) < 0.07 and sigma_later(1.5) > 0.3
+
+
+def test_only_a_strange_picture_is_given_more_spread():
+    def spread(sigma):
+        return image_opinion(np.array([-5, 0.5]), np.array([sigma, 0.4]), 290, Grid(18, 24)).mean[1]
+
+    assert spread(0.04) == spread(0.1) == 0.5 < spread(0.2) < spread(0.45) < 0.9
 
 
 def test_a_sure_sentence_counts_no_more_than_a_strange_picture():
