@@ -239,8 +239,33 @@ def test_only_a_strange_picture_is_given_more_spread():
     assert spread(0.04) == spread(0.1) == 0.5 < spread(0.2) < spread(0.45) < 0.9
 
 
+def strange_view(metres, spread, sentence):
+    """What a sentence makes of a strange picture's opinion."""
+    image = Opinion.of([np.log(metres), spread], [0.45, 0.7])
+    text = text_opinion(sentence, said(4, 0.86), image, sighted=True)
+    return combine({"image": image, "text": text})
+
+
 def test_a_sure_sentence_counts_no_more_than_a_strange_picture():
-    prior, image = said(4, 0.86), said(1, 0.45)
-    text = text_opinion(said(2, 0.25), prior, image, sighted=True)
-    estimate = combine({"image": image, "text": text}).estimate
-    assert 1.1 < estimate.typical_depth < 1.42 and estimate.sigma > 0.3
+    estimate = strange_view(1, 1.5, said(2, 0.25)).estimate
+    assert 1.05 < estimate.typical_depth < 1.42 and estimate.sigma > 0.3
+
+
+def test_a_large_place_widens_a_view_into_it_but_does_not_push_a_near_thing_away():
+    deep, flat = (strange_view(2.5, spread, said(4.5, 0.45)).estimate for spread in (1.5, 0.2))
+    assert deep.typical_depth > 3 and flat.typical_depth == pytest.approx(2.5, rel=0.005)
+
+
+def test_a_small_place_brings_even_a_flat_view_nearer():
+    assert strange_view(1.6, 0.2, said(0.9, 0.5)).estimate.typical_depth < 1.35
+
+
+@pytest.mark.parametrize("metres", [1.5, 2.8])
+def test_an_ordinary_view_of_a_known_place_is_left_as_it_is(metres):
+    estimate = strange_view(metres, 1.5, said(2, 0.25)).estimate
+    assert estimate.typical_depth == pytest.approx(metres, rel=0.005)
+
+
+def test_a_wrong_sentence_is_named_even_where_it_does_not_count():
+    verdict = strange_view(1.5, 0, said(15, 0.25))
+    assert verdict.dissenters == ["text"] and verdict.estimate.typical_depth < 1.51

@@ -18,6 +18,10 @@ Describer = Callable[[np.ndarray], str]  # A picture to a sentence.
 MAX_CHARACTERS = 1000  # More than an encoder reads; the rest is never looked at.
 _NEWS_SIGMA = 0.2  # Below this, sentences did more harm than good on scenes set aside.
 _ABROAD_SIGMA = 0.45  # That of a place which the data lacks.
+_KNOWN_SIGMA = 0.3  # Places that the data has are surer than this.
+_LEEWAY = 0.4  # The log depth by which views of such a place differ from its typical one.
+_FLAT, _DEEP = 0.5, 1.2  # Spreads: the farthest thing is 2.6 and 4.3 times as far as the typical.
+_LEAST_SHARE = 1e-3  # A sentence that adds nothing is still checked against the picture.
 _SENTENCES_KEPT = 1024
 
 
@@ -41,7 +45,18 @@ def text_opinion(
         return replace(added, independence=news)
     # A sentence's sigma was measured on familiar pictures, and it only counts on the others.
     news *= min(1.0, said.sigma / _ABROAD_SIGMA) ** 2
+    news *= max(_LEAST_SHARE, _bearing(said, image))
     return Opinion(added.mean, added.information * [1, 1e-4], news)
+
+
+def _bearing(said: Opinion, image: Opinion) -> float:
+    """How far a sentence about the place holds for this view of it, from 0 to 1."""
+    gap = said.mean[0] - image.mean[0]
+    # An unsure network already leans to the places that it learnt; saying so again doubles that.
+    leeway = np.interp(said.sigma, [_KNOWN_SIGMA, _ABROAD_SIGMA], [_LEEWAY, 0])
+    beyond = max(0.0, 1 - leeway / (abs(gap) + 1e-9))
+    # A flat view is of something in the place, which can be near however large the place is.
+    return float(beyond * (np.interp(image.mean[1], [_FLAT, _DEEP], [0, 1]) if gap > 0 else 1))
 
 
 def from_raw(said: Opinion, low: float, mean: float) -> Opinion:
