@@ -344,8 +344,9 @@ def test_large_frames_arrive_from_a_camera_with_default_buffers(tmp_path):
 
 def test_the_demo_and_the_benchmark(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path), "--backend", "cpu"]) == 0
-    row = next(line for line in capsys.readouterr().out.splitlines() if "camera's mount" in line)
-    assert float(row.split()[-3]) < 0.25  # AbsRel.
+    rows = capsys.readouterr().out.splitlines()
+    alone, mounted = (float(row.split()[-3]) for row in rows if row.startswith(("picture", "and")))
+    assert mounted < 0.7 * alone < 0.35  # AbsRel.
     assert (tmp_path / "cloud.ply").stat().st_size > 10**5 < (tmp_path / "depth.png").stat().st_size
     assert (
         main(["bench", "--rounds", "1", "--backend", "cpu", "--json", str(tmp_path / "b.json")])

@@ -94,7 +94,7 @@ def test_what_is_missing_is_named_and_depth_goes_on(pipeline):
     configure(pipeline, fov=70, floor_frame="base", scan_topic="/scan", odom_frame="odom")
     frame = pipeline(image(RGB), "image", None)
     assert set(frame.missing) == {"mount", "floor_frame", "scan_topic", "odom_frame"}
-    assert error_of(frame) == pytest.approx(0.3, abs=0.05)
+    assert np.log(frame.result.typical_depth * np.mean(1 / TRUTH)) == pytest.approx(0.3, abs=0.05)
     body = np.eye(4)
     body[2, 3] = 0.5
     pipeline.rig.transforms.add(message(link("base", "optical", body)), static=True)

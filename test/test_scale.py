@@ -232,11 +232,13 @@ def test_a_silent_sources_lesson_weakens_in_a_view_of_another_depth():
     assert sigma_later(3) < 0.07 and sigma_later(1.5) > 0.3
 
 
-def test_only_a_strange_picture_is_given_more_spread():
-    def spread(sigma):
-        return image_opinion(np.array([-5, 0.5]), np.array([sigma, 0.4]), 290, Grid(18, 24)).mean[1]
+def test_only_a_strange_picture_is_given_more_spread_and_most_through_a_wide_lens():
+    def spread(sigma, focal=290):
+        mean, sigmas = np.array([[-5, 0.5], [sigma, 0.4]])
+        return image_opinion(mean, sigmas, focal, Grid(18, 24)).mean[1]
 
     assert spread(0.04) == spread(0.1) == 0.5 < spread(0.2) < spread(0.45) < 0.9
+    assert spread(0.3, 150) > spread(0.3) > spread(0.3, 3000) > 0.5
 
 
 def strange_view(metres, spread, sentence):

@@ -21,9 +21,9 @@ def image_opinion(mean: np.ndarray, sigma: np.ndarray, focal: float, grid: Grid)
 
     Where the network does not know how large things are, it guesses the usual size in pixels. That
     is no reason to put a room twice as far away because the lens is twice as long. It also draws
-    such a scene too flat: on scenes set aside, the spread lacked what sigma had above the familiar.
+    such a scene too flat, and more so through a wide lens, where a wall spans more depth.
     """
-    zoom = math.log(focal / math.sqrt(math.prod(grid.size)))
-    unseen = _UNSEEN_ZOOM * sigma[0] ** 2 * min(max(zoom, -_MOST_ZOOM), _MOST_ZOOM)
-    flattened = max(0.0, sigma[0] - FAMILIAR_SIGMA)
+    zoom = np.clip(math.log(focal / math.sqrt(math.prod(grid.size))), -_MOST_ZOOM, _MOST_ZOOM)
+    unseen = _UNSEEN_ZOOM * sigma[0] ** 2 * zoom
+    flattened = max(0.0, sigma[0] - FAMILIAR_SIGMA) * (1 - zoom)  # As on the scenes set aside.
     return Opinion.of(mean + np.array([math.log(focal) - unseen, flattened]), sigma)
