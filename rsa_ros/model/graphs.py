@@ -15,6 +15,7 @@ from rsa_ros.model_folder import ModelFolder
 
 _DELTA1 = 0.2231  # log 1.25
 _PARTNERS_SHARE = 0.25  # On scenes set aside, 0.2 and 0.3 are much the same.
+_DEEPER = 1.02  # The mean of two networks is a little too flat on those scenes.
 _UNSEEN = -1e4  # Negative still where a lens's resampling mixes it with its neighbours.
 
 
@@ -76,7 +77,7 @@ class Encode(nn.Module):
             other, its_sigmas = self.partner(pixels)
             names = "shape", "log_error", "sky", "offset"
             mixed = {name: _mix(getattr(seen, name), getattr(other, name)) for name in names}
-            seen, sigmas = seen._replace(**mixed), _mix(sigmas, its_sigmas)
+            seen, sigmas = _deepen(seen._replace(**mixed)), _mix(sigmas, its_sigmas)
         relative, low, mean = seen.relative()
         if self.own.network.prompt is not None:
             relative = torch.where(self.covered, _UNSEEN, relative)
@@ -87,6 +88,11 @@ class Encode(nn.Module):
 
 def _mix(own: Tensor, partners: Tensor) -> Tensor:
     return own + _PARTNERS_SHARE * (partners - own)
+
+
+def _deepen(seen: Prediction) -> Prediction:
+    middle = (seen.level(seen.relative()[2]) - seen.offset).view(-1, 1, 1)
+    return seen._replace(shape=middle + _DEEPER * (seen.shape - middle))
 
 
 class Project(nn.Module):
