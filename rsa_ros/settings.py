@@ -159,7 +159,7 @@ class Settings:
     smoothing: float = _setting(
         0.25,
         "robot",
-        "Seconds over which the scale is steadied. 0: off.",
+        "Seconds over which the scale is steadied; longer where the picture is unsure. 0: off.",
         limits=(0.0, 5.0),
         live=True,
     )

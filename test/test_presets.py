@@ -63,6 +63,20 @@ def test_a_gauge_is_not_read_in_a_finer_view_than_it_was_fitted_to(photo, tmp_pa
     np.testing.assert_array_equal(fine, bare_fine)
 
 
+def test_a_partner_deepens_the_scene_and_keeps_its_size(photo, tmp_path):
+    model = ModelFolder()
+    pair = shutil.copytree(model.path, tmp_path / "one", ignore=shutil.ignore_patterns("accurate"))
+    shutil.copytree(pair, pair / "twin")
+    replace(model.manifest, accurate="").save(pair / "twin")
+    replace(model.manifest, accurate="", partner="twin").save(pair)
+    alone, paired = (
+        np.log(DepthEstimator(model=folder, backend="torch", preset="fast")(*photo).depth)
+        for folder in (pair / "twin", pair)
+    )
+    assert paired.std() / alone.std() == pytest.approx(1.02, abs=0.008)
+    assert paired.mean() == pytest.approx(alone.mean(), abs=0.004)
+
+
 def test_pack_holds_both_networks_unless_told(base_backbone, tmp_path):
     assert main(["pack", "--out", str(tmp_path / "both")]) == 0
     inner = ModelFolder((tmp_path / "both").rename(tmp_path / "moved")).in_preset("accurate")

@@ -24,11 +24,12 @@ def evaluate(tmp_path, path, *options):
 def test_nyu_and_kitti(data, tmp_path):
     sets = evaluate(tmp_path, data / "frames", "--dataset", "nyu", "--dataset", "kitti")["sets"]
     nyu, kitti = sets["nyu"]["methods"], sets["kitti"]["methods"]
-    assert nyu["all"]["delta1"] >= 0.85 and kitti["all"]["delta1"] >= 0.75
-    assert (
-        nyu["text"]["abs_rel"] < nyu["global"]["abs_rel"]
-        and nyu["text"]["delta1"] > nyu["global"]["delta1"]
-    )
+    assert nyu["all"]["delta1"] >= 0.88 and nyu["all"]["abs_rel"] <= 0.11
+    assert kitti["all"]["delta1"] >= 0.83
+    assert nyu["text"]["abs_rel"] < 0.81 * nyu["global"]["abs_rel"]
+    for scores in (nyu, kitti):
+        assert scores["all"]["delta1"] >= scores["image"]["delta1"] - 0.005
+    assert 0.85 <= nyu["all"]["coverage"] <= 0.95
 
 
 @pytest.mark.parametrize(
@@ -43,12 +44,18 @@ def test_each_bag_replays_with_no_option(data, tmp_path, name, frames):
 @pytest.mark.parametrize(("name", "frames"), [("desk", 60), ("cabinet", 58), ("street", 60)])
 def test_each_bag_evaluates_with_no_option(data, tmp_path, name, frames):
     summary = evaluate(tmp_path, data / "bags" / name)
-    assert summary["frames"] == frames and summary["methods"]["all"]["delta1"] > 0.6
+    assert summary["frames"] == frames and summary["methods"]["all"]["delta1"] >= 0.75
 
 
 def test_the_accurate_preset_on_nyu(data, base_backbone, tmp_path):
     summary = evaluate(tmp_path, data / "frames", "--dataset", "nyu", "--preset", "accurate")
-    assert summary["methods"]["all"]["delta1"] >= 0.9
+    assert summary["methods"]["all"]["delta1"] >= 0.91
+
+
+@pytest.mark.parametrize("name", ["desk", "cabinet"])
+def test_the_accurate_preset_on_other_cameras(data, base_backbone, tmp_path, name):
+    summary = evaluate(tmp_path, data / "bags" / name, "--preset", "accurate")
+    assert summary["methods"]["all"]["delta1"] >= 0.8
 
 
 def test_the_cheapest_precision_keeps_a_streets_scale(data, base_backbone):
