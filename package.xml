@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>rsa_ros</name>
-  <version>0.3.3</version>
+  <version>0.3.4</version>
   <description>Depth in metres from one ordinary camera: depth image, point cloud and laser scan.</description>
   <maintainer email="maintainers@rsa-ros.example">The rsa_ros maintainers</maintainer>
   <license>Apache-2.0</license>

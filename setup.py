@@ -11,7 +11,7 @@ ROS_WHEELS = [
 
 setup(
     name="rsa_ros",
-    version="0.3.3",
+    version="0.3.4",
     description="Depth in metres from one ordinary camera, for ROS 2.",
     license="Apache-2.0",
     python_requires=">=3.10",
