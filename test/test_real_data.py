@@ -27,6 +27,7 @@ def test_nyu_and_kitti(data, tmp_path):
     assert nyu["all"]["delta1"] >= 0.88 and nyu["all"]["abs_rel"] <= 0.11
     assert kitti["all"]["delta1"] >= 0.83
     assert nyu["text"]["abs_rel"] < 0.81 * nyu["global"]["abs_rel"]
+    assert nyu["text"]["delta1"] > nyu["global"]["delta1"]
     for scores in (nyu, kitti):
         assert scores["all"]["delta1"] >= scores["image"]["delta1"] - 0.005
     assert 0.85 <= nyu["all"]["coverage"] <= 0.95
