@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from rsa_ros.camera import Camera
 from rsa_ros.errors import InputError
 from rsa_ros.lens import pinhole_view
 from rsa_ros.model_folder import ModelFolder
-from rsa_ros.percept import Percept
+from rsa_ros.percept import Percept, Sight
 from rsa_ros.result import Result
 from rsa_ros.runtime.backend import open_backend
 from rsa_ros.runtime.check import OUTPUTS
@@ -88,12 +89,13 @@ class DepthEstimator:
 
     def perceive(self, rgb: np.ndarray, camera: Camera) -> Percept:
         """Run the network: the costly half of a frame."""
-        view = pinhole_view(camera, self.tokens)
-        maps, (mean, sigma, raw) = self.backend.encode(view.straighten(rgb), view.grid)
+        view, sight = pinhole_view(camera, self.tokens), Sight(rgb, camera)
+        meanwhile = partial(self._history.anticipate, sight)
+        maps, (mean, sigma, raw) = self.backend.encode(view.straighten(rgb), view.grid, meanwhile)
         opinion = self.prior
         if self._design.metric:
             opinion = image_opinion(mean, sigma, view.focal, view.grid)
-        return Percept(rgb, camera, view.bend(maps), opinion, tuple(raw.tolist()))
+        return Percept(sight, view.bend(maps), opinion, tuple(raw.tolist()))
 
     def applied(self, said: Opinion | None, percept: Percept) -> Opinion | None:
         """What a sentence's opinion, from `self.text`, means for this percept."""

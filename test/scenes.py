@@ -12,7 +12,7 @@ from rsa_ros.messages.headers import SECOND, header
 from rsa_ros.messages.images import image_fields
 from rsa_ros.messages.transforms import transform_fields
 from rsa_ros.obstacles import floor_from_angles, level_axes
-from rsa_ros.percept import Percept
+from rsa_ros.percept import Percept, Sight
 from rsa_ros.scale.opinion import Opinion
 
 CAMERA = Camera.from_fov(320, 240, 70)
@@ -67,7 +67,7 @@ def percept_at(pose, error=0.0, sigma=0.25, camera=CAMERA, **room):
     """A perfect shape whose log scale is off by `error`, and the true pair."""
     maps, truth = maps_of(render(pose, camera, size=(192, 144), **room)[1])
     opinion = Opinion.of(truth + np.array([error, 0]), [sigma, 0.3])
-    return Percept(render(pose, camera, **room)[0], camera, maps, opinion), truth
+    return Percept(Sight(render(pose, camera, **room)[0], camera), maps, opinion), truth
 
 
 def message(fields):

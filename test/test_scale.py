@@ -199,7 +199,7 @@ def test_non_finite_network_output_is_withheld(estimator, fault):
     good, _ = percept_at(pose_at())
     maps = good.maps.copy()
     maps[0, 3, 3] = fault
-    result = estimator.resolve(Percept(good.rgb, CAMERA, maps, good.opinion), None, Senses())
+    result = estimator.resolve(Percept(good.sight, maps, good.opinion), None, Senses())
     assert "not finite" in result.withheld and np.isnan(result.depth).all()
 
 

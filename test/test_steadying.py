@@ -8,10 +8,19 @@ import pytest
 from scenes import percept_at, pose_at
 
 from rsa_ros import Camera
-from rsa_ros.scale.change import fit_motion, link
+from rsa_ros.scale.change import fit_motion, forecast
 from rsa_ros.scale.steadying import Steadying
 
 BOX = ((1.6, -0.4, 0), (2.4, 0.4, 0.6))
+
+
+def change_between(before, after):
+    found = forecast(before, after.sight)
+    return found and found.change(after)
+
+
+def showing(percept, rgb):
+    return replace(percept, sight=replace(percept.sight, rgb=rgb))
 
 
 def errors_of(percepts, errors, rate=30, smoothing=0.25):
@@ -30,7 +39,7 @@ def bare_box(degrees, error):
     pose = pose_at(2 - 1.5 * np.cos(angle), -1.5 * np.sin(angle), 1.3, 35, yaw=degrees)
     percept, empty = percept_at(pose, error, 0.35, boxes=[BOX])[0], percept_at(pose)[0]
     grey = np.where((percept.rgb != empty.rgb).any(2), 50, 200).astype(np.uint8)
-    return replace(percept, rgb=np.dstack([cv2.medianBlur(grey, 5)] * 3))
+    return showing(percept, np.dstack([cv2.medianBlur(grey, 5)] * 3))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -38,8 +47,10 @@ def test_any_small_motion_shows_the_change_of_scale(seed):
     rng = np.random.default_rng(seed)
     (x, y), (pitch, roll, yaw) = rng.uniform(-0.1, 0.1, 2), rng.uniform(-2, 2, 3)
     change, pose = rng.normal(0, 0.1), pose_at(x, y, pitch=10 + pitch, roll=roll, yaw=yaw)
-    found = link(percept_at(pose_at(), boxes=[BOX])[0], percept_at(pose, change, boxes=[BOX])[0])
-    assert found.change == pytest.approx(change, abs=0.015)
+    found = change_between(
+        percept_at(pose_at(), boxes=[BOX])[0], percept_at(pose, change, boxes=[BOX])[0]
+    )
+    assert found == pytest.approx(change, abs=0.015)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -65,18 +76,18 @@ def test_a_passing_car_is_not_taken_for_the_cameras_motion(seed):
 
 @pytest.mark.parametrize("pose", [pose_at(yaw=60), pose_at(x=2, y=1, height=1.5, pitch=-20)])
 def test_another_view_does_not_link(pose):
-    assert link(percept_at(pose_at())[0], percept_at(pose)[0]) is None
+    assert change_between(percept_at(pose_at())[0], percept_at(pose)[0]) is None
 
 
 def test_blank_pictures_do_not_link():
-    blank = replace(percept_at(pose_at())[0], rgb=np.full((240, 320, 3), 90, np.uint8))
-    assert link(blank, blank) is None
+    blank = showing(percept_at(pose_at())[0], np.full((240, 320, 3), 90, np.uint8))
+    assert change_between(blank, blank) is None
 
 
 @pytest.mark.parametrize("size", [(32, 32), (640, 32), (48, 400)])
 def test_a_picture_of_any_shape_links_to_itself(size):
     percept, _ = percept_at(pose_at(), camera=Camera.from_focal(*size, max(size)))
-    assert link(percept, percept).change == pytest.approx(0, abs=0.002)
+    assert change_between(percept, percept) == pytest.approx(0, abs=0.002)
 
 
 def test_slow_frames_of_a_bare_room_are_steadied():
@@ -108,3 +119,15 @@ def test_a_keyframe_outlives_the_callers_picture():
     steadying.correction(first, 0, 0.25)
     first.rgb[:] = 0
     assert steadying.correction(percept_at(pose_at(), 0.05)[0], 0.03, 0.25) < -0.04
+
+
+def test_work_done_ahead_is_used_for_its_own_picture_alone(monkeypatch):
+    percepts = [percept_at(pose_at(yaw=2 * n), 0.03 * (-1) ** n)[0] for n in range(4)]
+    plain, ahead, calls = errors_of(percepts, np.zeros(4)), Steadying(), []
+    monkeypatch.setattr(
+        "rsa_ros.scale.steadying.forecast", lambda *pair: calls.append(1) or forecast(*pair)
+    )
+    for number, percept in enumerate(percepts):
+        ahead.anticipate(percepts[0].sight if number == 2 else percept.sight)
+        assert ahead.correction(percept, number / 30, 0.25) == plain[number]
+    assert len(calls) == 4 and np.abs(plain[1:]).min() > 0.005

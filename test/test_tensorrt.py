@@ -79,6 +79,13 @@ def test_a_frame_is_one_upload_one_launch_and_one_wait(rig):
     assert np.array_equal(run(image=strided, rays=rays * 2)[0], strided)
 
 
+def test_the_host_does_its_chore_while_the_device_works(rig):
+    (runtime, run), pending = rig, []
+    inputs = {"image": np.ones(3, "u1"), "rays": np.full(3, 2, "f4")}
+    (out,) = run(lambda: pending.append(len(runtime.queue)), **inputs)
+    assert pending == [3] and (out == 2).all()  # The upload, the engine and the download.
+
+
 def test_changing_sizes_stay_right_and_free_their_memory(rig):
     (runtime, run), rng = rig, np.random.default_rng(0)
     for side in rng.integers(1, 12, 60).tolist():

@@ -25,8 +25,10 @@ from rsa_ros.settings import Settings
 log = logging.getLogger(__name__)
 
 # Named inputs to outputs, which belong to the caller. An input named `rays` is never changed in
-# place, so a runner may keep its copy while it is handed the same array.
+# place, so a runner may keep its copy while it is handed the same array. A GPU's runner also takes
+# a chore, which it does while the device works.
 Runner = Callable[..., Sequence[np.ndarray]]
+Chore = Callable[[], None]
 _ENCODERS_KEPT = 2
 
 
@@ -60,8 +62,11 @@ class Backend(ABC):
     def load_project(self, output: str) -> tuple[Runner, Sequence[np.ndarray]]:
         """A runner, and the reference's answers on the probe maps."""
 
-    def encode(self, rgb: np.ndarray, grid: Grid) -> Sequence[np.ndarray]:
-        return self.encoder(grid)(image=(rgb if self.on_gpu else grid.shrink(rgb))[None])
+    def encode(self, rgb: np.ndarray, grid: Grid, meanwhile: Chore) -> Sequence[np.ndarray]:
+        """`meanwhile` is work for the host, which is called only if that would be idle."""
+        if self.on_gpu:
+            return self.encoder(grid)(meanwhile, image=rgb[None])
+        return self.encoder(grid)(image=grid.shrink(rgb)[None])
 
     def project(
         self,

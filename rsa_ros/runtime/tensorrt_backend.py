@@ -12,7 +12,7 @@ import numpy as np
 from rsa_ros.errors import BackendError
 from rsa_ros.grid import Grid
 from rsa_ros.model_folder import ModelFolder
-from rsa_ros.runtime.backend import Backend, Runner, read_answers
+from rsa_ros.runtime.backend import Backend, Chore, Runner, read_answers
 from rsa_ros.runtime.cache import cached
 from rsa_ros.runtime.cuda_device import Device
 from rsa_ros.runtime.tensorrt_builder import MAX_IMAGE_SIDE, build_engine, logger
@@ -35,8 +35,9 @@ class TensorRtBackend(Backend):
         self._device = Device(import_module("cuda.bindings.runtime"))
         self._runtime = self._trt.Runtime(logger(self._trt))
 
-    def encode(self, rgb: np.ndarray, grid: Grid) -> Sequence[np.ndarray]:
-        return super().encode(grid.shrink(rgb) if max(rgb.shape) > MAX_IMAGE_SIDE else rgb, grid)
+    def encode(self, rgb: np.ndarray, grid: Grid, meanwhile: Chore) -> Sequence[np.ndarray]:
+        fitting = grid.shrink(rgb) if max(rgb.shape) > MAX_IMAGE_SIDE else rgb
+        return super().encode(fitting, grid, meanwhile)
 
     def load_encode(self, grid: Grid, precision: str) -> tuple[Runner, Sequence[np.ndarray]]:
         name = f"{grid.rows}x{grid.columns}-{precision}"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rsa_ros.errors import BackendError
+from rsa_ros.runtime.backend import Chore
 from rsa_ros.runtime.cuda_device import Buffer, Device
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
@@ -50,7 +51,7 @@ class _Plan:
         for buffer in self.outputs.values():
             buffer.download()
 
-    def run(self, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+    def run(self, inputs: dict[str, np.ndarray], meanwhile: Chore | None) -> list[np.ndarray]:
         for name, array in inputs.items():
             if array is not self._rays:
                 self.inputs[name].host[...] = array
@@ -62,6 +63,8 @@ class _Plan:
             self._device.wait()
             self._graph = self._device.capture(self, self._enqueue)
         self._device.call("cudaGraphLaunch", self._graph, self._device.stream)
+        if meanwhile:
+            meanwhile()
         self._device.wait()
         return [buffer.host.copy() for buffer in self.outputs.values()]
 
@@ -72,6 +75,7 @@ class TensorRtRunner:
     def __init__(self, trt: Any, engine: Any, device: Device) -> None:
         self._plan = lru_cache(maxsize=4)(partial(_Plan, trt, engine, device))
 
-    def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
+    def __call__(self, meanwhile: Chore | None = None, **inputs: np.ndarray) -> list[np.ndarray]:
         with self._stream_lock:
-            return self._plan(tuple((name, x.shape) for name, x in inputs.items())).run(inputs)
+            plan = self._plan(tuple((name, x.shape) for name, x in inputs.items()))
+            return plan.run(inputs, meanwhile)

@@ -15,7 +15,7 @@ from rsa_ros.grid import Grid
 from rsa_ros.model.graphs import Encode, Project
 from rsa_ros.model_folder import ModelFolder
 from rsa_ros.runtime import check
-from rsa_ros.runtime.backend import Backend, Runner
+from rsa_ros.runtime.backend import Backend, Chore, Runner
 from rsa_ros.settings import Settings
 
 
@@ -50,11 +50,31 @@ class _Capture:
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):  # Libraries allocate on first use, which a capture forbids.
             for _ in range(3):
-                _run(graph, self.inputs)
+                answers = _run(graph, self.inputs)
         torch.cuda.current_stream().wait_stream(side)
+        self.outputs = [torch.empty(x.shape, dtype=x.dtype, pin_memory=True) for x in answers]
         self.replay = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self.replay, capture_error_mode="thread_local"):
-            self.outputs = _run(graph, self.inputs)
+            for name in self.inputs.keys() - {"rays"}:
+                self._upload(name)
+            for output, answer in zip(self.outputs, _run(graph, self.inputs), strict=True):
+                output.copy_(answer, non_blocking=True)
+
+    def _upload(self, name: str) -> None:
+        self.inputs[name].copy_(self.pinned[name], non_blocking=True)
+
+    def run(self, inputs: dict[str, np.ndarray], meanwhile: Chore | None) -> list[np.ndarray]:
+        for name, array in inputs.items():
+            if array is not self.rays:
+                self.pinned[name].numpy()[...] = array
+                if name == "rays":
+                    self._upload(name)
+                    self.rays = array
+        self.replay.replay()
+        if meanwhile:
+            meanwhile()
+        torch.cuda.current_stream().synchronize()
+        return [output.numpy().copy() for output in self.outputs]
 
 
 class CudaGraphRunner:
@@ -63,17 +83,11 @@ class CudaGraphRunner:
         self._capture = lru_cache(maxsize=4)(lambda shapes: _Capture(graph, shapes))
         self._lock = threading.Lock()
 
-    def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
+    def __call__(self, meanwhile: Chore | None = None, **inputs: np.ndarray) -> list[np.ndarray]:
         with self._lock:
             try:
                 capture = self._capture(tuple((k, x.shape, x.dtype.str) for k, x in inputs.items()))
-                for name, array in inputs.items():
-                    if array is not capture.rays:
-                        capture.pinned[name].numpy()[...] = array
-                        capture.inputs[name].copy_(capture.pinned[name], non_blocking=True)
-                capture.rays = inputs.get("rays")
-                capture.replay.replay()
-                return [output.cpu().numpy() for output in capture.outputs]
+                return capture.run(inputs, meanwhile)
             except RuntimeError as error:
                 raise BackendError(f"PyTorch failed on the GPU: {error}") from error
 

@@ -7,19 +7,29 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from rsa_ros.percept import Percept
+from rsa_ros.percept import Percept, Sight
 from rsa_ros.sampling import sample
 from rsa_ros.scale import tracking
 from rsa_ros.scale.opinion import log_depth
 
 _LEAST_TRACKS = 15
 _PLACES = np.mgrid[0.02:0.98:32j, 0.02:0.98:24j].reshape(2, -1).T
+_LEAST_PLACES = len(_PLACES) // 4
 _LEAST_LIKENESS = 0.45  # Unrelated pictures reach 0.33, and true links seldom fall under 0.6.
 
 
-class Link(NamedTuple):
-    change: float  # The log of how much farther the same things now seem.
+class Forecast(NamedTuple):
+    """Where an earlier frame's things should be in a new picture, and how far away."""
+
+    places: np.ndarray
+    log_depths: np.ndarray
     shift: float  # How far the view has slid, in pictures.
+
+    def change(self, percept: Percept) -> float | None:
+        """The log of how much farther the same things now seem; None if too few have a depth."""
+        changes = _log_depths(percept, self.places) - self.log_depths
+        changes = changes[np.isfinite(changes)]
+        return float(np.median(changes)) if len(changes) >= _LEAST_PLACES else None
 
 
 def _log_depths(percept: Percept, places: np.ndarray) -> np.ndarray:
@@ -55,19 +65,18 @@ def fit_motion(points: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.nda
     return turn, step
 
 
-def link(before: Percept, after: Percept) -> Link | None:
+def forecast(before: Percept, after: Sight) -> Forecast | None:
     """None if no one motion of the camera leads from the one picture to the other."""
-    now, then = tracking.follow_edges(after.thumbnail, before.thumbnail, _PLACES, 150)
+    earlier = before.sight.thumbnail
+    now, then = tracking.follow_edges(after.thumbnail, earlier, _PLACES, 150)
     if not (motion := fit_motion(_points(before, then), after.camera.rays_at(now))):
         return None
     points = _points(before, _PLACES) @ motion[0].T + motion[1]
     places = after.camera.places(points)
     seen = np.isfinite(places[:, 0])
     then, now = _PLACES[seen], places[seen]
-    changes = _log_depths(after, now) - np.log(points[seen, 2])
-    changes = changes[np.isfinite(changes)]
-    if len(changes) < len(_PLACES) // 4:
+    if len(now) < _LEAST_PLACES:
         return None
-    if tracking.likeness(before.thumbnail, then, after.thumbnail, now) < _LEAST_LIKENESS:
+    if tracking.likeness(earlier, then, after.thumbnail, now) < _LEAST_LIKENESS:
         return None
-    return Link(float(np.median(changes)), float(np.linalg.norm((now - then).mean(0))))
+    return Forecast(now, np.log(points[seen, 2]), float(np.linalg.norm((now - then).mean(0))))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rsa_ros.camera import Camera
-from rsa_ros.percept import Percept
+from rsa_ros.percept import Percept, Sight
 from rsa_ros.scale.odometry import Odometry
 from rsa_ros.scale.opinion import Opinion
 from rsa_ros.scale.senses import Senses
@@ -46,6 +46,9 @@ class History:
         self._steadying = Steadying()
         self._lessons: dict[str, _Lesson] = {}
         self._odometry = Odometry()
+
+    def anticipate(self, sight: Sight) -> None:
+        self._steadying.anticipate(sight)
 
     def advance(self, percept: Percept, senses: Senses, smoothing: float) -> Opinion:
         """The image's opinion, less the part of its change that the scene does not show."""

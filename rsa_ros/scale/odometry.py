@@ -40,7 +40,7 @@ class Odometry:
             index = min(usable)[1]
             opinion = _triangulate(percept, belief, self._keyframes[index][0], motions[index])
         if not motions or baselines[-1] > _SHORTEST / 2 or _turn(motions[-1]) > _MOST_TURN / 2:
-            self._keyframes.append((percept.grey, pose))
+            self._keyframes.append((percept.sight.grey, pose))
         return opinion
 
 
@@ -50,7 +50,7 @@ def _turn(motion: np.ndarray) -> float:
 
 def _expected_view(percept: Percept, belief: Opinion, motion: np.ndarray) -> np.ndarray:
     """Where each small pixel should be in the keyframe, if the depth is right."""
-    height, width = percept.grey.shape
+    height, width = percept.sight.grey.shape
     size = width // 8, height // 8
     depth = np.exp(log_depth(belief.mean, cv2.resize(percept.maps[0].clip(0), size))).ravel()
     x, y = percept.camera.rays(*size).reshape(2, -1)
@@ -64,7 +64,7 @@ def _triangulate(
     percept: Percept, belief: Opinion, keyframe: np.ndarray, motion: np.ndarray
 ) -> Opinion | None:
     # Warping the keyframe into this view first leaves the tracker only the depth's error to find.
-    grey, camera = percept.grey, percept.camera
+    grey, camera = percept.sight.grey, percept.camera
     expected = _expected_view(percept, belief, motion)
     warped = remap(keyframe, expected, border=cv2.BORDER_CONSTANT)
     now, moved = tracking.follow(grey, warped, tracking.corners(grey, 150))
