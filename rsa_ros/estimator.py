@@ -126,8 +126,8 @@ class DepthEstimator:
         if history:
             image = history.advance(percept, senses, self.settings.smoothing)
         text = text_opinion(said, self.prior, image, sighted=self._design.metric)
-        opinions = {self._own: image, "text": text}
-        belief = combine(_present(opinions)).estimate
+        seen = combine(_present({self._own: image, "text": text}))
+        belief = seen.estimate
         measured = {
             "floor": None if senses.floor is None else floor_opinion(percept, belief, senses.floor),
             "points": None
@@ -135,8 +135,8 @@ class DepthEstimator:
             else points_opinion(percept, belief, senses.points),
             "odometry": history.odometry(percept, belief, senses.pose) if history else None,
         }
-        opinions |= history.remember(image, _present(measured)) if history else measured
-        return combine(_present(opinions))
+        others = history.remember(image, _present(measured)) if history else _present(measured)
+        return combine({**seen.opinions, **others}) if others else seen
 
     def _distrust(self, percept: Percept) -> str | None:
         opinion = percept.opinion
