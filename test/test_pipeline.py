@@ -22,7 +22,7 @@ def pipeline(estimator, monkeypatch):
     """The real one, but for a network that always sees the same room, 30 % too large."""
     maps, pair = scenes.maps_of(cv2.resize(TRUTH, (64, 48)))
 
-    def encode(rgb, grid):
+    def encode(rgb, grid, meanwhile):
         mean = pair + np.array([0.3 - np.log(CAMERA.focal_at(*grid.size)), 0])
         return np.stack([cv2.resize(m, grid.map_size) for m in maps]), np.array(
             [mean, [0.25, 0.3], [0, 1]]
