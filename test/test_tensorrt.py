@@ -11,9 +11,9 @@ import numpy as np
 import onnx
 import pytest
 
-from rsa_ros import DepthEstimator
+from rsa_ros import Camera, DepthEstimator
 from rsa_ros.errors import BackendError
-from rsa_ros.evaluation.peer import peer_engine
+from rsa_ros.evaluation.peer import compiled_peer, peer_engine
 from rsa_ros.grid import Grid
 from rsa_ros.runtime import tensorrt_backend
 from rsa_ros.runtime.check import OUTPUTS
@@ -144,3 +144,11 @@ def test_the_whole_backend_against_the_stand_in(estimator, photo, monkeypatch):
 
 def test_the_benchmarks_tensorrt_peer_builds():
     assert len(peer_engine(pytest.importorskip("tensorrt_rtx"), (84, 56))) > 40e6
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ["torch", "tensorrt"])
+def test_the_benchmarks_compiled_peer_makes_a_cloud(photo, backend):
+    pytest.importorskip(backend)
+    cloud = compiled_peer(backend, (84, 56), Camera.from_fov(64, 48, 65))(photo[0])
+    assert cloud.shape == (48, 64, 3) and np.isfinite(cloud).all()

@@ -19,7 +19,7 @@ from rsa_ros.camera import Camera
 from rsa_ros.cli.options import settings_of
 from rsa_ros.errors import InputError
 from rsa_ros.estimator import DepthEstimator
-from rsa_ros.evaluation.peer import DEVICE, eager_peer, peer_size, tensorrt_peer
+from rsa_ros.evaluation.peer import DEVICE, compiled_peer, eager_peer, peer_size
 from rsa_ros.evaluation.tables import as_text
 from rsa_ros.files import write_atomically
 from rsa_ros.grid import Grid
@@ -32,6 +32,7 @@ from rsa_ros.scale.senses import Senses
 from rsa_ros.settings import Settings, parse_size
 
 _OURS = "rsa_ros"
+_COMPILED = {"tensorrt": "plain TensorRT", "torch": "plain CUDA graph"}
 _TURN = 0.6  # Seconds.
 _TEXT = "a small room with a table"
 
@@ -74,8 +75,10 @@ def _race(
         "peer recipe": partial(eager_peer(peer_size(camera)), rgb),
         "peer recipe at our size": partial(eager_peer(our_size), rgb),
     }
-    if estimator.backend.name == "tensorrt":
-        contenders["plain TensorRT at our size"] = partial(tensorrt_peer(our_size, camera), rgb)
+    if estimator.backend.on_gpu:
+        name = estimator.backend.name
+        for where, size in (("", peer_size(camera)), (" at our size", our_size)):
+            contenders[_COMPILED[name] + where] = partial(compiled_peer(name, size, camera), rgb)
     for work in contenders.values():
         work()
     timed.times.clear()

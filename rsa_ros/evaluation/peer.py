@@ -1,6 +1,6 @@
 """How the common Depth Anything nodes make a frame: the baselines for speed.
 
-Both run Depth Anything V2 Small. Random weights take the same time as trained ones.
+All run Depth Anything V2 Small. Random weights take the same time as trained ones.
 """
 
 from __future__ import annotations
@@ -20,9 +20,11 @@ from rsa_ros.camera import Camera
 from rsa_ros.grid import PATCH
 from rsa_ros.model.export import write_onnx
 from rsa_ros.processor import IMAGENET
+from rsa_ros.runtime.backend import Runner
 from rsa_ros.runtime.cuda_device import Device
 from rsa_ros.runtime.tensorrt_builder import build_engine, logger
 from rsa_ros.runtime.tensorrt_runner import TensorRtRunner
+from rsa_ros.runtime.torch_backend import CudaGraphRunner
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 Peer = Callable[[np.ndarray], np.ndarray]
@@ -40,6 +42,15 @@ class _Network(torch.nn.Module):
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         return self.model(pixels.to(self.model.dtype)).predicted_depth.float()
+
+    @torch.no_grad()
+    def fixed_to(self, size: tuple[int, int]) -> _Network:
+        """Resize the position embedding once, as a compiler would."""
+        embeddings = self.model.backbone.embeddings
+        tokens = embeddings.cls_token.expand(1, 1 + size[0] * size[1] // PATCH**2, -1)
+        positions = embeddings.interpolate_pos_encoding(tokens, *size[::-1])
+        embeddings.interpolate_pos_encoding = lambda *_: positions
+        return self
 
 
 def _pixels(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -67,12 +78,16 @@ def peer_engine(trt: Any, size: tuple[int, int]) -> bytes:
         return build_engine(trt, path)
 
 
-def tensorrt_peer(size: tuple[int, int], camera: Camera) -> Peer:
-    """The fastest peer's way: an FP16 engine, with resizing and the cloud on the CPU."""
-    trt = import_module("tensorrt")
-    runtime = trt.Runtime(logger(trt))
-    engine = runtime.deserialize_cuda_engine(peer_engine(trt, size))
-    run = TensorRtRunner(trt, engine, Device(import_module("cuda.bindings.runtime")))
+def compiled_peer(backend: str, size: tuple[int, int], camera: Camera) -> Peer:
+    """The fastest peer's way: FP16 in one CUDA graph, with resizing and the cloud on the CPU."""
+    run: Runner
+    if backend == "tensorrt":
+        trt = import_module("tensorrt")
+        runtime = trt.Runtime(logger(trt))
+        engine = runtime.deserialize_cuda_engine(peer_engine(trt, size))
+        run = TensorRtRunner(trt, engine, Device(import_module("cuda.bindings.runtime")))
+    else:
+        runtime, run = None, CudaGraphRunner(_Network().to(DEVICE).half().fixed_to(size))
 
     def frame(rgb: np.ndarray, _keep: object = runtime) -> np.ndarray:
         depth = cv2.resize(run(pixels=_pixels(rgb, size))[0][0], camera.size)
