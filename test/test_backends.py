@@ -58,6 +58,8 @@ def test_a_few_large_channels_do_not_coarsen_int8(largest):
     ],
 )
 def test_each_backend_matches_the_reference(photo, reference, backend, precision, tolerance):
+    if backend == "tensorrt":
+        pytest.importorskip(backend)
     estimator = DepthEstimator(backend=backend, preset="fast", precision=precision)
     estimator(photo[0][::-1], photo[1])  # A replayed graph must not repeat its first frame.
     result = estimator(*photo)

@@ -26,6 +26,19 @@ def test_the_larger_network_matches_its_reference_and_the_smaller(base_backbone,
     assert np.corrcoef(shapes)[0, 1] > 0.9
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ["torch", "tensorrt"])
+def test_a_gpu_follows_the_cpu_through_a_stream(base_backbone, photo, backend):
+    pytest.importorskip(backend)
+    gpu = DepthEstimator(backend=backend)
+    cpu = DepthEstimator(backend="cpu", preset="accurate", precision="fp32")
+    for number in range(6):
+        rgb = np.roll(photo[0], 9 * number, 1)
+        ours, theirs = (each(rgb, photo[1], stamp=number / 30).depth for each in (gpu, cpu))
+        assert np.abs(ours / theirs - 1).mean() < 0.01
+    assert (gpu.setup["backbone"], gpu.setup["precision"]) == (BASE, "half")
+
+
 def test_a_robot_that_cannot_download_it_uses_the_smaller(photo, tmp_path, monkeypatch, caplog):
     def download(name, _):
         if not online:
