@@ -8,22 +8,20 @@ from pathlib import Path
 
 from rsa_ros.installed import shared_folder
 
-_PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
-_USERS_OWN = (
-    _PROFILE,
-    "FASTDDS_DEFAULT_PROFILES_FILE",
-    "FASTDDS_BUILTIN_TRANSPORTS",
-    "ROS_STATIC_PEERS",
-)
+_PROFILES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"  # Versions 2 and 3.
+_USERS_OWN = *_PROFILES, "FASTDDS_BUILTIN_TRANSPORTS", "ROS_STATIC_PEERS"
+
+
+def _naming(profile: str) -> dict[str, str]:
+    return dict.fromkeys(_PROFILES, str(shared_folder("config") / f"fastdds_{profile}.xml"))
 
 
 def loopback_environment() -> dict[str, str]:
     """Variables under which nothing leaves this machine."""
-    profile = str(shared_folder("config") / "fastdds_loopback.xml")
     local = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""}
     if os.environ.get("ROS_DISTRO") == "humble":  # Later ones warn of its variable.
         local["ROS_LOCALHOST_ONLY"] = "1"
-    return {_PROFILE: profile, "FASTDDS_DEFAULT_PROFILES_FILE": profile, **local}
+    return _naming("loopback") | local
 
 
 def profile_environment(environment: Mapping[str, str]) -> dict[str, str]:
@@ -33,6 +31,4 @@ def profile_environment(environment: Mapping[str, str]) -> dict[str, str]:
     if any(map(environment.get, _USERS_OWN)) or in_folder or reach == "OFF":
         return {}
     local = reach == "LOCALHOST" or environment.get("ROS_LOCALHOST_ONLY") == "1"
-    return {
-        _PROFILE: str(shared_folder("config") / f"fastdds_{'loopback' if local else 'large'}.xml")
-    }
+    return _naming("loopback" if local else "large")
