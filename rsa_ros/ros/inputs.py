@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.callback_groups import CallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
@@ -37,13 +37,16 @@ def image_topics(image: str, transport: str) -> dict[str, Any]:
     return {raw: Image} | ({} if transport == "raw" else {f"{raw}/compressed": CompressedImage})
 
 
-class _Throttle(ReentrantCallbackGroup):
+class _Throttle(CallbackGroup):
     """Leaves its subscriptions unread for a while after each message; DDS keeps the newest."""
 
     _next = 0.0
 
     def can_execute(self, entity: Any) -> bool:
         return time.monotonic() >= self._next
+
+    def beginning_execution(self, entity: Any) -> bool:
+        return True
 
     def ending_execution(self, entity: Any) -> None:
         self._next = time.monotonic() + 0.1

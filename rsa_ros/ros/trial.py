@@ -97,7 +97,8 @@ class Trial:
             self.ages[topic].append((time.time_ns() - stamp_of(message)) / SECOND)
             self.received[topic].append(message)
 
-        self.node.create_subscription(kind or message_class(TOPICS[topic][0]), topic, take, 5)
+        kind = kind or message_class(TOPICS[topic][0])
+        self.node.create_subscription(kind, topic, take, 5)
 
     def publish(self, topic: str, message: Any) -> None:
         if topic not in self._publishers:

@@ -52,7 +52,7 @@ def floor_opinion(percept: Percept, belief: Opinion, floor: np.ndarray) -> Opini
 
     # A ramp, or a robot that pitches, shows as a floor that is not level.
     mean_normal = normal[:, rows, columns].mean(1)
-    slant = math.acos(min(1.0, up @ mean_normal / np.linalg.norm(mean_normal)))
+    slant = math.acos(min(1.0, float(up @ mean_normal / np.linalg.norm(mean_normal))))
     tilt = _TILT_ERROR + max(0.0, slant - math.radians(4))
     noise = tilt * depths / height
     places = np.column_stack([columns, rows]) / relative.shape[::-1]

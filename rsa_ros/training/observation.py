@@ -51,7 +51,7 @@ def views_of(frame: Labelled, tokens: int, turned: int, rng: np.random.Generator
     own = frame.camera.aspect
     views = [plain_view(frame, Grid.fit(own, tokens))]
     for _ in range(turned):
-        grid = Grid.fit(rng.choice([own, 4 / 3, 16 / 9]), tokens)
+        grid = Grid.fit(float(rng.choice([own, 4 / 3, 16 / 9])), tokens)
         views.append(degrade(turned_view(frame, grid, rng), rng))
     return views
 
