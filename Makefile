@@ -1,5 +1,6 @@
 # For a machine without ROS. On a robot, see docs/install.md.
-PYTHON ?= python3
+# The ROS wheels lag behind the newest Python, so the one in .python-version comes first.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 
 .PHONY: setup demo test lint
@@ -8,7 +9,6 @@ setup: .venv/.ready
 
 .venv/.ready: setup.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install torch==2.13.0
 	$(BIN)/python -m pip install -e '.[ros,demo,test,dev]'
 	touch $@
 

@@ -3,9 +3,9 @@ from glob import glob
 from setuptools import find_packages, setup
 
 ROS_WHEELS = [
-    "ros-rclpy[fastrtps]==7.1.6",
-    "ros-sensor-msgs==5.3.6",
-    "ros-diagnostic-msgs==5.3.6",
+    "ros-rclpy[fastrtps]>=7.1.6",
+    "ros-sensor-msgs>=5.3.6",
+    "ros-diagnostic-msgs>=5.3.6",
     "ros-ament-index-python",
 ]
 
@@ -44,7 +44,7 @@ setup(
         "safetensors",
         "scipy",
         "tokenizers",
-        "torch>=2.5,<2.15",  # Export uses the tracing exporter, which is deprecated.
+        "torch>=2.5,<2.17",  # Export uses the tracing exporter, which is deprecated.
         "tqdm",
         "transformers>=5",
         "zstandard",
