@@ -31,6 +31,7 @@ from rsa_ros.messages.headers import header, stamp_of
 from rsa_ros.messages.images import read_depth
 from rsa_ros.messages.outputs import CONFIDENCE, DEPTH, INFO, POINTS, PREVIEW, SCAN
 from rsa_ros.ros.convert import fill
+from rsa_ros.ros.inputs import Sentences
 from rsa_ros.ros.trial import FRAME, Trial, picture_message
 
 OK, WARN, ERROR = (bytes([level]) for level in range(3))
@@ -227,6 +228,19 @@ def test_first_contact_latched_inputs_and_the_lifecycle(photo):
         assert answer(trial, picture, photo[1]).width == 640
 
 
+def test_the_late_copy_of_a_latched_sentence_does_not_undo_a_newer_one(monkeypatch):
+    taken = []
+    sentences = Sentences(taken.append)
+    sentences.live(String(data="a highway"))
+    sentences.live(String(data="a bathroom"))
+    sentences.latched(String(data="a highway"))
+    assert taken[-1] == "a bathroom"
+    sentences.latched(String(data="a hall"))
+    monkeypatch.setattr("rsa_ros.ros.inputs._LATE", 0)
+    sentences.latched(String(data="a highway"))
+    assert taken[-2:] == ["a hall", "a highway"]
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_second_camera_has_its_own_topics_and_stops_cleanly(node, photo, number, capfd):
     with started() as other:
@@ -299,6 +313,7 @@ import sys, time, numpy, rclpy
 from rsa_ros import Camera
 from rsa_ros.messages.camera_info import camera_info_fields
 from rsa_ros.messages.headers import header
+from rsa_ros.ros.inputs import Sentences
 from rsa_ros.ros.trial import CameraInfo, Image, fill, picture_message
 from skimage.data import coffee
 rclpy.init()

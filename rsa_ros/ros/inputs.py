@@ -27,6 +27,7 @@ _TF = {"/tf": QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)}
 _TF["/tf_static"] = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _PICTURE_TYPES = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
 _TOO_MANY_LOST = 0.15
+_LATE = 3.0  # Seconds in which a new latched publisher is noticed and subscribed to.
 
 
 def image_topics(image: str, transport: str) -> dict[str, Any]:
@@ -52,6 +53,25 @@ class _Throttle(CallbackGroup):
         self._next = time.monotonic() + 0.1
 
 
+class Sentences:
+    """A latched sentence can come twice, and its late copy must not undo a newer sentence."""
+
+    def __init__(self, take: Callable[[str], None]) -> None:
+        self._take = take
+        self._heard: dict[str, float] = {}
+
+    def live(self, message: String) -> None:
+        self._heard = self._recent() | {message.data: time.monotonic()}
+        self._take(message.data)
+
+    def latched(self, message: String) -> None:
+        if message.data not in self._recent():
+            self._take(message.data)
+
+    def _recent(self) -> dict[str, float]:
+        return {text: at for text, at in self._heard.items() if time.monotonic() - at < _LATE}
+
+
 class Inputs:
     def __init__(
         self,
@@ -62,7 +82,7 @@ class Inputs:
         on_text: Callable[[str], None],
     ) -> None:
         self._node, self._rig, self._health = node, rig, health
-        self._on_image, self._on_text = on_image, on_text
+        self._on_image, self._sentences = on_image, Sentences(on_text)
         self._image_name = node.resolve_topic_name("image")
         self._raw = self._image_name.removesuffix("/compressed")
         self._info, self._text = map(node.resolve_topic_name, ("camera_info", "scene_text"))
@@ -80,16 +100,16 @@ class Inputs:
         for topic, kind in images.items():
             qos = ("reliable", _RELIABLE) if self._needs_reliable(topic) else ("any", ANY)
             wanted[topic, qos[0]] = kind, partial(self._image, topic), qos[1]
-        for topic, kind, take in (
-            (self._info, CameraInfo, self._camera_info),
-            (self._text, String, lambda message: self._on_text(message.data)),
+        for topic, kind, take, take_latched in (
+            (self._info, CameraInfo, self._camera_info, self._camera_info),
+            (self._text, String, self._sentences.live, self._sentences.latched),
         ):
             wanted[topic, "any"] = kind, take, ANY
             # A latched subscription would refuse plain publishers, with a warning in their log.
             if any(
                 qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in self._offers(topic)
             ):
-                wanted[topic, "latched"] = kind, take, LATCHED
+                wanted[topic, "latched"] = kind, take_latched, LATCHED
         measured = [name for name in POINT_TYPES if getattr(settings, name)]
         for name in measured:
             take = partial(self._rig.add_points, name)
