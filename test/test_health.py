@@ -167,7 +167,7 @@ def test_a_bag_brings_its_topics_and_simulated_time(tmp_path):
 
 
 def test_the_dds_profile_never_replaces_the_users_or_widens_their_reach():
-    for name in ("FASTRTPS", "FASTDDS"):  # Fast DDS 2 reads the one, and 3 the other.
+    for name in ("FASTRTPS", "FASTDDS"):  # Kilted deprecates the first.
         assert "large" in profile_environment({})[f"{name}_DEFAULT_PROFILES_FILE"]
     assert not profile_environment({"FASTRTPS_DEFAULT_PROFILES_FILE": "mine.xml"})
     for local in ({"ROS_LOCALHOST_ONLY": "1"}, {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}):
