@@ -313,7 +313,6 @@ import sys, time, numpy, rclpy
 from rsa_ros import Camera
 from rsa_ros.messages.camera_info import camera_info_fields
 from rsa_ros.messages.headers import header
-from rsa_ros.ros.inputs import Sentences
 from rsa_ros.ros.trial import CameraInfo, Image, fill, picture_message
 from skimage.data import coffee
 rclpy.init()
